@@ -1,0 +1,1 @@
+recsys_pipeline/orchestration/dagster.yaml

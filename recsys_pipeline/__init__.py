@@ -1,0 +1,1 @@
+"""Offline evaluation of recommenders that says what to A/B test, and how sure that is."""

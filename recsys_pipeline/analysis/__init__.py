@@ -1,0 +1,1 @@
+"""Statistics over metric values: which variant wins, and how sure that is."""

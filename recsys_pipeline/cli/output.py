@@ -1,0 +1,62 @@
+"""Results go to stdout, and all else to stderr."""
+
+import csv
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from recsys_pipeline.project import project
+
+SCREEN_ROWS = 100
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    err.print(f"warning: {message}", style="yellow")
+
+
+def print_rows(rows: "pa.RecordBatchReader") -> None:
+    """A table on a terminal, and CSV when piped."""
+    if sys.stdout.isatty():
+        table = rows.read_all()
+        show_table(table.slice(0, SCREEN_ROWS))
+        if table.num_rows > SCREEN_ROWS:
+            err.print(f"The first {SCREEN_ROWS} of {table.num_rows:,} rows. Pipe the command to get them all as CSV.")
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(rows.schema.names)
+    for batch in rows:
+        writer.writerows(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+
+
+def show_table(rows: "pa.Table", title: str | None = None) -> None:
+    table = Table(title=title, title_justify="left", title_style="bold", box=None, header_style="dim", pad_edge=False)
+    for name in rows.column_names:
+        table.add_column(name, overflow="fold")
+    for values in zip(*(column.to_pylist() for column in rows.columns), strict=True):
+        table.add_row(*("" if v is None else f"{v:.5g}" if isinstance(v, float) else str(v) for v in values))
+    out.print(table)
+
+
+@contextmanager
+def progress_bars() -> Iterator["project.Progress"]:
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    tasks: dict[str, TaskID] = {}
+    with Progress(*columns, console=err, refresh_per_second=4, redirect_stdout=False) as bars:
+
+        def advance(label: str, done: int, total: int) -> None:
+            if label not in tasks:
+                tasks[label] = bars.add_task(label, total=total)
+            bars.update(tasks[label], completed=done, total=total)
+
+        yield advance

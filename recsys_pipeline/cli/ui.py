@@ -1,0 +1,29 @@
+"""`recsys ui`."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from recsys_pipeline.cli.options import StoreOption, StudyArgument
+
+
+def ui(
+    study: StudyArgument,
+    store: StoreOption = None,
+    host: Annotated[str, typer.Option(help="The UI has no login, so think before leaving loopback.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
+) -> None:
+    """Start the Dagster UI and daemon, with the history of `recsys run`."""
+    from recsys_pipeline.orchestration.home import dagster_home
+    from recsys_pipeline.project.project import Project
+
+    project = Project(study, store)
+    environment = os.environ | {
+        "DAGSTER_HOME": str(dagster_home(project.store)),
+        "RECSYS_STUDY": str(project.study_path),
+        "RECSYS_STORE": str(project.store.root),
+    }
+    arguments = ["dev", "--module-name", "recsys_pipeline.definitions", "--host", host, "--port", str(port)]
+    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)

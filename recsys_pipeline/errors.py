@@ -1,0 +1,15 @@
+"""Errors that are shown to the user as one message, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake that the user can mend. The message names the file, the cause and the cure."""
+
+
+def suggest(given: str, choices: Iterable[str]) -> str:
+    """One sentence that offers the closest choice, or else all of them."""
+    known = sorted(choices)
+    close = difflib.get_close_matches(given, known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."

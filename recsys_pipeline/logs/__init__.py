@@ -1,0 +1,1 @@
+"""From the user's files to events, items and sessions."""

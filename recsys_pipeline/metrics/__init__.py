@@ -1,0 +1,1 @@
+"""The metric engine. It knows nothing of models or storage."""

@@ -1,0 +1,59 @@
+"""The whole grid of metrics for one test. Studies and `recsys evaluate` both come through here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from recsys_pipeline.arrays import Ints
+from recsys_pipeline.metrics.beyond import Catalogue, beyond_accuracy, short_list_share
+from recsys_pipeline.metrics.engine import hit_metrics, in_threads, metric_rows
+from recsys_pipeline.metrics.targets import Hits
+from recsys_pipeline.metrics.views import Debiaser, View, full_view, min_value_view
+from recsys_pipeline.study.evaluation import Evaluation
+
+
+@dataclass(frozen=True)
+class Scores:
+    metrics: pa.Table
+    hits: dict[str, Hits]
+    warnings: list[str]
+
+
+def standard_views(debiaser: Debiaser, evaluation: Evaluation) -> Iterator[View]:
+    yield full_view(debiaser.targets)
+    yield from map(debiaser.exact, evaluation.all_iqr_coefs)
+    yield from debiaser.sampled(evaluation.all_iqr_coefs, evaluation.sample_seed)
+    yield from (min_value_view(debiaser.targets, threshold) for threshold in sorted(set(evaluation.min_values)))
+
+
+def score_test(
+    debiaser: Debiaser,
+    variants: Sequence[str],
+    lists_of: Callable[[str], Ints],
+    catalogue: Catalogue,
+    evaluation: Evaluation,
+    *,
+    fold: str,
+    test: str,
+) -> Scores:
+    """Lists are fetched one variant at a time and dropped; only their hits are kept."""
+    targets, ks = debiaser.targets, evaluation.all_k
+
+    def read(variant: str) -> tuple[Hits, pa.Table, float]:
+        lists = lists_of(variant)
+        hits = targets.hits(lists)
+        metric, k, value, queries = map(list, zip(*beyond_accuracy(lists, hits, targets, catalogue, ks), strict=True))
+        labels = {"fold": fold, "variant": variant, "test": test, "view": "full", "test_share": 1.0}
+        rows = metric_rows(**labels, metric=metric, k=k, value=value, queries=queries, weight=queries)
+        return hits, rows, short_list_share(lists, hits, targets, ks[-1])
+
+    results = in_threads(read, variants)
+    hits = {variant: result[0] for variant, result in zip(variants, results, strict=True)}
+    accuracy = hit_metrics(targets, hits, standard_views(debiaser, evaluation), ks, fold=fold, test=test)
+    warnings = debiaser.warnings(evaluation.all_iqr_coefs)
+    if short := max((result[2] for result in results), default=0):
+        warnings.append(
+            f"Up to {short:.1%} of lists are too short to hold {ks[-1]} misses, so pauc and pap may be low."
+        )
+    return Scores(pa.concat_tables([accuracy, *(result[1] for result in results)]), hits, warnings)

@@ -1,0 +1,84 @@
+"""A test's targets as integers, and the ranks at which lists hit them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numba import njit
+
+from recsys_pipeline.arrays import Floats, Ids, Ints, offsets_of, positions
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Distinct (query, item) pairs, sorted by query. A query without any is unknown."""
+
+    query_ids: Ids
+    item_ids: Ids
+    query: Ints
+    item: Ints
+    value: Floats  # NaN where the test has no values
+
+    @classmethod
+    def from_table(cls, table: pa.Table, query_ids: Ids, catalogue: Ids) -> Self:
+        """From rows of query_id, item_id and value. Items new to the catalogue are numbered after it."""
+        named = table["item_id"].unique()
+        item_ids = pa.concat_arrays([catalogue, named.filter(pc.invert(pc.is_in(named, catalogue))).sort()])
+        query, item = positions(table["query_id"], query_ids), positions(table["item_id"], item_ids)
+        return cls.from_codes(query_ids, item_ids, query, item, table["value"].to_numpy())
+
+    @classmethod
+    def from_codes(cls, query_ids: Ids, item_ids: Ids, query: Ints, item: Ints, value: Floats | None = None) -> Self:
+        """Repeated rows are one target, with their greatest value."""
+        value = np.full(len(query), np.nan) if value is None else value
+        order = np.lexsort((-value, item, query))
+        query, item, value = query[order], item[order], value[order]
+        first = (np.diff(query, prepend=-1) != 0) | (np.diff(item, prepend=-1) != 0)
+        return cls(query_ids, item_ids, query[first].astype(np.int32), item[first].astype(np.int32), value[first])
+
+    def __len__(self) -> int:
+        return len(self.query)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        return offsets_of(self.query, len(self.query_ids))
+
+    @cached_property
+    def known(self) -> int:
+        return int(np.count_nonzero(np.diff(self.offsets)))
+
+    def hits(self, lists: Ints) -> "Hits":
+        """`lists` has a row of item numbers for each query, and -1 in an empty place."""
+        return Hits(*_find_hits(lists, self.offsets, self.item, len(self.item_ids)))
+
+
+class Hits(NamedTuple):
+    """One variant's hits, by query and then rank. Every hit metric is a function of these alone."""
+
+    query: Ints
+    rank: Ints  # from 1
+    target: Ints
+
+
+@njit(cache=True, nogil=True)
+def _find_hits(lists: Ints, offsets: Ints, items: Ints, n_items: int) -> tuple[Ints, Ints, Ints]:
+    found = np.empty((3, len(items)), np.int32)
+    target_of = np.full(n_items, -1, np.int32)
+    count = 0
+    for query in range(len(lists)):
+        first = offsets[query]
+        if first == offsets[query + 1]:
+            continue
+        for target in range(first, offsets[query + 1]):
+            target_of[items[target]] = target
+        for place in range(lists.shape[1]):
+            item = lists[query, place]
+            # Entries left by earlier queries lie below `first`, so nothing needs clearing.
+            if 0 <= item < n_items and target_of[item] >= first:
+                found[0, count], found[1, count], found[2, count] = query, place + 1, target_of[item]
+                target_of[item] = -1  # a repeated item counts at its first place only
+                count += 1
+    return found[0, :count].copy(), found[1, :count].copy(), found[2, :count].copy()

@@ -1,0 +1,1 @@
+"""Model families. A model only scores; `lists` turns scores into recommendations."""

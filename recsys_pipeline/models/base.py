@@ -1,0 +1,88 @@
+"""The contract of a model family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_pipeline.arrays import Floats
+from recsys_pipeline.splits.queries import Queries
+from recsys_pipeline.splits.training import Training
+from recsys_pipeline.store.fingerprint import code_version
+from recsys_pipeline.study.section import Section, Seed
+
+State: TypeAlias = dict[str, NDArray[Any]]
+
+NO_OPINION = np.float32(-np.inf)  # such items are left to the popularity fallback
+
+
+class Config(Section):
+    """A family's parameters, each with a sound default."""
+
+    seed: Seed = 0
+
+
+C = TypeVar("C", bound=Config)
+
+
+class Size(NamedTuple):
+    """Enough about the training data to estimate memory without loading it."""
+
+    users: int
+    items: int
+    pairs: int
+    events: int
+
+
+class Model(Generic[C]):
+    """What the sweep needs to know of any family, before it fits one."""
+
+    Config: ClassVar[type[Config]] = Config
+    # Fixed by the family, not by the number of workers, because the rounding of sums depends on it.
+    threads: ClassVar[int] = 1
+    # Runtimes never share a process: torch and LightGBM each bring their own OpenMP.
+    runtime: ClassVar[Literal["numpy", "torch", "lightgbm"]] = "numpy"
+
+    def __init__(self, config: C) -> None:
+        self.config = config
+
+    @property
+    def needs_times(self) -> bool:
+        return False
+
+    @property
+    def version(self) -> str:
+        """Cached trials are reused only while this stays the same."""
+        return code_version("models")
+
+    @property
+    def shares(self) -> Hashable | None:
+        """Variants with one key run in one worker, in a row, and reuse work through `Training.shared`."""
+        return None
+
+    def memory(self, size: Size) -> int:
+        """Peak bytes to fit and score, beyond the training data and one block of scores."""
+        return 0
+
+    def state(self) -> State:
+        """The arrays to store. A family that stores none is rebuilt by fitting it again."""
+        return {}
+
+
+class Recommender(Model[C], ABC):
+    """Scores items for queries. Seen items, ties, the fallback and the top k are not its concern."""
+
+    needs_positives: ClassVar[bool] = True  # a query with none then gets the fallback
+
+    @abstractmethod
+    def fit(self, train: Training) -> None:
+        """The same training data and config must give the same model."""
+
+    @abstractmethod
+    def score(self, queries: Queries) -> Floats:
+        """Queries by catalogue items, higher is better. A query's scores must not depend on the other queries."""
+
+    def restore(self, train: Training, state: State) -> None:
+        self.fit(train)

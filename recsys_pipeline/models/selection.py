@@ -1,0 +1,107 @@
+"""The best few of many scores, compiled. Of equal scores the lower item number wins."""
+
+import numpy as np
+from numba import njit
+
+from recsys_pipeline.arrays import Floats, Ints, Mask
+
+CHUNK = 32
+
+
+@njit(cache=True, nogil=True)
+def _sort_key(bits: int, item: int) -> int:
+    """One integer that orders by a float32 score, given as its bits, and then by lower item."""
+    ordered = np.int64(bits) if bits >= 0 else -np.int64(bits & 0x7FFFFFFF)
+    return (ordered << 32) | (0x7FFFFFFF - item)  # type: ignore[return-value]
+
+
+@njit(cache=True, nogil=True)
+def _item(key: int) -> int:
+    return 0x7FFFFFFF - (key & 0xFFFFFFFF)
+
+
+@njit(cache=True, nogil=True)
+def _sift_down(heap: Ints, size: int, place: int, key: int) -> None:
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        child += child + 1 < size and heap[child + 1] < heap[child]
+        if heap[child] >= key:
+            break
+        heap[place] = heap[child]
+        place = child
+    heap[place] = key
+
+
+@njit(cache=True, nogil=True)
+def select_best(scores: Floats, allowed: Mask, floor: float, best: Ints) -> int:
+    """Fill `best` with the allowed items that score highest above `floor`, best first, and return how many."""
+    bits, limit, size = scores.view(np.int32), len(best), 0
+    heap = np.empty(limit, np.int64)
+    bar = np.float32(floor)
+    for start in range(0, len(scores), CHUNK):
+        chunk = scores[start : start + CHUNK]
+        above = 0
+        for place in range(len(chunk)):  # vectorised, and rules out most chunks
+            above += chunk[place] > bar
+        if not above:
+            continue
+        for item in range(start, start + len(chunk)):
+            if scores[item] > bar and allowed[item]:
+                key = _sort_key(bits[item], item)
+                if size == limit:
+                    _sift_down(heap, size, 0, key)
+                else:
+                    heap[size] = key
+                    size += 1
+                    if size < limit:
+                        continue
+                    for place in range(size // 2 - 1, -1, -1):
+                        _sift_down(heap, size, place, heap[place])
+                bar = scores[_item(heap[0])]
+    heap[:size].sort()
+    for place in range(size):
+        best[place] = _item(heap[size - 1 - place])
+    return size
+
+
+@njit(cache=True, nogil=True)
+def fill_lists(
+    scores: Floats,
+    cold: Mask,
+    excluded: tuple[Ints, Ints],
+    candidates: tuple[Ints, Ints],
+    fallback: Ints,
+    lists: tuple[Ints, Floats, Ints],
+) -> None:
+    """Write each query's items, their scores, and how many of them the model chose.
+
+    `scores` and the offsets of `candidates` may have one row for all queries. No candidate rows means any item.
+    """
+    items, values, chosen = lists
+    candidate_rows = len(candidates[0]) - 1
+    allowed = np.full(len(fallback), candidate_rows == 0)
+    for query in range(len(items)):
+        row = min(query, candidate_rows - 1)
+        pool = candidates[1][candidates[0][row] : candidates[0][row + 1]] if candidate_rows else candidates[1]
+        seen = excluded[1][excluded[0][query] : excluded[0][query + 1]]
+        allowed[pool] = True
+        allowed[seen] = False
+        own, best = scores[min(query, len(scores) - 1)], items[query]
+        length = 0 if cold[query] else select_best(own, allowed, -np.inf, best)
+        chosen[query] = length
+        for place in range(length):
+            values[query, place] = own[best[place]]
+            allowed[best[place]] = False
+        for item in fallback:
+            if length == len(best):
+                break
+            if allowed[item]:
+                # Fallback scores only keep the order, for whoever sorts by score.
+                last = values[query, length - 1] if length else 0.0
+                best[length], values[query, length] = item, last - max(1.0, abs(last) / 1024)
+                length += 1
+        if candidate_rows:
+            allowed[pool] = False
+        else:
+            allowed[seen] = True
+            allowed[best[:length]] = True

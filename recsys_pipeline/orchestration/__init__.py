@@ -1,0 +1,1 @@
+"""The asset graph: stages, the planner, and their Dagster definitions."""

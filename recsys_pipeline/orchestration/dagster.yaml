@@ -1,0 +1,12 @@
+telemetry:
+  enabled: false
+
+# Capturing output would start helper processes for every run, and take the terminal from the progress bars.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+
+# One run at a time, because a sweep already uses every core.
+concurrency:
+  runs:
+    max_concurrent_runs: 1

@@ -1,0 +1,32 @@
+"""A study's Dagster definitions."""
+
+from collections.abc import Iterator, Sequence
+
+import dagster as dg
+
+from recsys_pipeline.orchestration.assets import asset_of
+from recsys_pipeline.orchestration.planner import Planner
+from recsys_pipeline.orchestration.stage import Stage
+from recsys_pipeline.project.project import Project
+
+
+def job_name(phase: Sequence[Stage]) -> str:
+    return phase[0].name + (f"_to_{phase[-1].name}" if len(phase) > 1 else "_job")
+
+
+def build_definitions(project: Project, shared: bool = False) -> dg.Definitions:
+    """With `shared`, runs in this process use the caller's project, and so its warm workers and progress bars."""
+    planner = Planner(project)
+
+    @dg.resource(description="The study and its store.")
+    def opened() -> Iterator[Project]:
+        with Project(project.study_path, project.store.root) as own:
+            yield own
+
+    return dg.Definitions(
+        assets=[asset_of(stage, planner.deps(stage)) for stage in planner.stages.values()],
+        jobs=[dg.define_asset_job(job_name(phase), [stage.name for stage in phase]) for phase in planner.phases()],
+        resources={"project": project if shared else opened},
+        # A step in its own process costs seconds. The sweep has its own pool.
+        executor=dg.in_process_executor,
+    )

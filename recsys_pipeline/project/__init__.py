@@ -1,0 +1,1 @@
+"""A study together with its store, and reading results back from it."""

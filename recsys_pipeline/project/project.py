@@ -1,0 +1,104 @@
+"""A study with its store: what every stage and command starts from."""
+
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.splits.calendar import ALL, Window, week_partitions, window_of, windows
+from recsys_pipeline.store.manifest import Manifest, Scope
+from recsys_pipeline.store.store import Store
+from recsys_pipeline.study.study import load_study
+
+if TYPE_CHECKING:
+    from recsys_pipeline.sweep.pool import LocalPool
+
+Progress: TypeAlias = Callable[[str, int, int], None]  # what is being done, how much of it is, and of how many
+
+
+class Project:
+    def __init__(self, study_path: Path, store: Path | None = None) -> None:
+        self.study_path = study_path.absolute()
+        self.study = load_study(study_path)
+        self.store = Store(store or self.study_path.parent / ".recsys" / study_path.stem)
+        self.progress: Progress = lambda label, done, total: None
+        self.fitted: set[str] = set()  # the keys of the trials that this process has run
+        self._pool: LocalPool | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._pool:
+            self._pool.close()
+
+    @property
+    def pool(self) -> "LocalPool":
+        from recsys_pipeline.sweep.pool import LocalPool
+
+        if self._pool is None or self._pool.closed:
+            self._pool = LocalPool(self.study.compute)
+        return self._pool
+
+    def weeks(self) -> dict[str, list[str]]:
+        """Each weekly partition's weeks. There are none until the log has been read."""
+        log = self.store.manifest("log_files", ALL)
+        return week_partitions(log.details["weeks"]) if log else {}
+
+    def windows(self) -> list[Window]:
+        """The study's current folds, oldest first."""
+        if not (log := self.store.manifest("log_files", ALL)):
+            return []
+        last_day = log.details["last_day"]
+        return windows(self.study, last_day and date.fromisoformat(last_day))
+
+    def window(self, fold: str) -> Window:
+        """Any fold's window. One that a backfill adds, outside the study's last few, never counts in a verdict."""
+        current = {window.fold: window for window in self.windows()}
+        return current.get(fold) or window_of(self.study, fold, "backfill")
+
+    def keys(self, scope: Scope) -> list[str]:
+        """The current partitions of an asset."""
+        if scope == "week":
+            return list(self.weeks())
+        return [window.fold for window in self.windows()] if scope == "fold" else [ALL]
+
+    def ready(self, asset: str, role: str | None = None) -> list[Window]:
+        """The current folds for which this asset exists."""
+        return [w for w in self.windows() if role in (None, w.role) and self.store.manifest(asset, w.fold)]
+
+    def require(self, asset: str, key: str = ALL) -> Manifest:
+        if manifest := self.store.manifest(asset, key):
+            return manifest
+        where = asset if key == ALL else f"{asset} for {key}"
+        raise UserError(f"{self.store.root}: {where} is missing or failed its checks. Materialize it, or `recsys run`.")
+
+    def table(self, asset: str, table: str, key: str = ALL) -> pa.Table:
+        """One table of one asset partition."""
+        paths = self.store.paths([self.require(asset, key)], table)
+        return pa.concat_tables([pq.ParquetFile(path).read() for path in paths], promote_options="default")
+
+    def manifests(self, history: bool = False) -> dict[tuple[str, str], Manifest]:
+        """By asset and key, all that is current. With `history`, the folds that no longer are as well."""
+        scopes: tuple[Scope, ...] = ("study", "week", "fold")
+        current = {scope: set(self.keys(scope)) for scope in scopes}
+        return {
+            (asset, key): manifest
+            for asset in self.store.assets()
+            if not asset.startswith("_")
+            for key in self.store.keys(asset)
+            if (manifest := self.store.manifest(asset, key))
+            and (key in current[manifest.scope] or (history and manifest.scope == "fold"))
+        }
+
+    def warnings(self) -> list[str]:
+        """Every warning of the current results, once, with the folds that it concerns."""
+        folds: dict[str, list[str]] = {}
+        for (_, key), manifest in self.manifests().items():
+            for warning in [*manifest.warnings, *(check.message for check in manifest.checks if not check.passed)]:
+                folds.setdefault(warning, []).extend([key] if key != ALL else [])
+        return [f"{', '.join(keys)}: {warning}" if keys else warning for warning, keys in folds.items()]

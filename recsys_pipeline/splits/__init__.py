@@ -1,0 +1,1 @@
+"""Protocols that cut events into folds, and the checks on them."""

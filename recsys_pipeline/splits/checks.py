@@ -1,0 +1,60 @@
+"""The checks that a fold must pass before anything trains on it. They read the tables of `cut_fold`."""
+
+from recsys_pipeline.splits.calendar import Window
+from recsys_pipeline.sql import Connection, literal, scalar
+from recsys_pipeline.store.manifest import Check
+from recsys_pipeline.study.split import Split
+
+
+def check_leakage(db: Connection, split: Split, window: Window) -> Check:
+    leaks = {"targets precede their query": "FROM targets t JOIN queries q USING (query_id) WHERE t.time < q.time"}
+    if window.start is None:
+        leaks = {"targets precede their query": leaks["targets precede their query"] + " AND test = 'logged'"}
+    else:
+        leaks["training events are not before the cutoff"] = f"FROM coded WHERE time >= {literal(window.start)}"
+    if split.protocol == "leave-last-out":
+        leaks["training events are not before their user's target"] = (
+            "FROM train t JOIN queries q USING (user_id) WHERE t.time >= q.time"
+        )
+    if split.protocol == "next-purchase":
+        leaks |= {
+            "targets share their query's moment": "FROM targets JOIN queries USING (query_id, time)",
+            "context events follow their query": "FROM context c JOIN queries q USING (query_id) WHERE c.time > q.time",
+            "queries' sessions have training events": "FROM queries SEMI JOIN train ON query_id = session_id",
+        }
+    found = [f"{count:,} {what}" for what, rows in leaks.items() if (count := _count(db, rows))]
+    if found:
+        return Check(name="leakage_free", passed=False, message=f"The split leaks: {'; '.join(found)}.")
+    if window.start is None:
+        return Check(name="leakage_free", passed=False, blocking=False, message=_unavoidable_leak(db, split))
+    crossing = _count(db, "FROM (SELECT DISTINCT session_id FROM outcomes) SEMI JOIN train USING (session_id)")
+    message = f"All training precedes {window.fold}, and every target follows its query. "
+    return Check(name="leakage_free", passed=True, message=message + f"{crossing:,} sessions cross the cutoff.")
+
+
+def _unavoidable_leak(db: Connection, split: Split) -> str:
+    if split.protocol == "untimed":
+        return "The untimed protocol cannot show that training precedes the test, so figures may flatter."
+    later = _count(db, "FROM train WHERE time >= (SELECT min(time) FROM queries)")
+    return f"leave-last-out leaks the future: {later:,} training events are no earlier than another user's target."
+
+
+def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) -> Check:
+    queries, known, unknown = counts["queries"], counts["known_queries"], counts["unknown_queries"]
+    message = f"{known:,} known + {unknown:,} unknown = {queries:,} queries, with {counts['targets']:,} targets."
+    if known + unknown != queries or known != scalar(db, "SELECT count(DISTINCT query_id) FROM targets"):
+        problem = "These counts disagree with the targets."
+    elif not _count(db, "FROM pairs WHERE weight > 0"):
+        problem = "No positive event precedes the test. Use fewer split.folds, a longer log, or a wider [relevance]."
+    elif known < split.min_known_queries:
+        problem = (
+            f"That is under split.min_known_queries = {split.min_known_queries}. Lower it, widen [relevance] or "
+            "split.window_weeks, or set log.end if stray dates lie in the future."
+        )
+    else:
+        return Check(name="known_target_counts", passed=True, message=message)
+    return Check(name="known_target_counts", passed=False, message=f"{message} {problem}")
+
+
+def _count(db: Connection, rows: str) -> int:
+    return scalar(db, f"SELECT count(*) {rows}")

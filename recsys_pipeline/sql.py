@@ -1,0 +1,68 @@
+"""DuckDB connections, and quoting that keeps users' text out of the SQL itself."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import duckdb
+import pyarrow as pa
+
+Connection: TypeAlias = duckdb.DuckDBPyConnection
+
+BATCH_ROWS = 500_000
+MEMORY_LIMIT = "3GB"  # beyond this DuckDB spills to disk
+
+
+@contextmanager
+def connect(timezone: str = "UTC") -> Iterator[Connection]:
+    """An in-memory database that ignores the machine's time zone."""
+    with tempfile.TemporaryDirectory(prefix="recsys-") as spill:
+        config: dict[str, Any] = {
+            "temp_directory": spill,
+            "memory_limit": MEMORY_LIMIT,
+            "autoinstall_known_extensions": False,
+        }
+        with duckdb.connect(config=config) as connection:
+            connection.execute(f"SET TimeZone = {literal(timezone)}; SET enable_progress_bar = false")
+            yield connection
+
+
+def literal(value: str | float | datetime) -> str:
+    if isinstance(value, datetime):
+        return f"TIMESTAMPTZ '{value.isoformat()}'"
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return f"'{value!r}'::DOUBLE"
+
+
+def literals(values: Sequence[str]) -> str:
+    return "[" + ", ".join(map(literal, values)) + "]::VARCHAR[]"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def parquet(paths: Sequence[str]) -> str:
+    """A table expression over Parquet files."""
+    return f"read_parquet({literals(paths)}, union_by_name = true, hive_partitioning = false)"
+
+
+def row(connection: Connection, query: str) -> tuple[Any, ...]:
+    """The single row of an aggregate query."""
+    return connection.execute(query).fetchall()[0]
+
+
+def scalar(connection: Connection, query: str) -> Any:
+    return row(connection, query)[0]
+
+
+def arrow(connection: Connection, query: str) -> pa.Table:
+    return connection.execute(query).to_arrow_table()
+
+
+def stream(connection: Connection, query: str) -> pa.RecordBatchReader:
+    """A result in batches. It must be read to its end before the connection's next query."""
+    return connection.execute(query).to_arrow_reader(BATCH_ROWS)

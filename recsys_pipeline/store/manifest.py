@@ -1,0 +1,50 @@
+"""The record that makes a result exist."""
+
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel
+
+from recsys_pipeline.store.fingerprint import fingerprint
+
+Scope: TypeAlias = Literal["study", "week", "fold"]  # what an asset is partitioned by
+
+
+class StoredFile(BaseModel, frozen=True):
+    name: str  # relative to the store; its stem is the hash of its content
+    rows: int = 0
+
+
+class Check(BaseModel, frozen=True):
+    name: str
+    passed: bool
+    message: str
+    blocking: bool = True  # otherwise a failure is a warning
+
+
+class Manifest(BaseModel):
+    """One asset partition, or one cached piece of work. Tables named `_...` are internal."""
+
+    fingerprint: str = ""  # of the inputs, settings and code that made it
+    scope: Scope = "study"
+    tables: dict[str, list[StoredFile]] = {}
+    blobs: dict[str, StoredFile] = {}
+    details: dict[str, Any] = {}  # small results that later stages read
+    notes: dict[str, Any] = {}  # for people only, such as timings: no later stage depends on them
+    checks: list[Check] = []
+    warnings: list[str] = []
+    complete: bool = True  # if not, the next run tries again
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return [*(file for files in self.tables.values() for file in files), *self.blobs.values()]
+
+    @property
+    def digest(self) -> str:
+        """The hash of the content, which is all that later stages depend on."""
+        return fingerprint(self.tables, self.blobs, self.details, self.warnings)
+
+    def rows(self, table: str) -> int:
+        return sum(file.rows for file in self.tables.get(table, []))
+
+    def add(self, table: str, *files: StoredFile) -> None:
+        self.tables.setdefault(table, []).extend(files)

@@ -1,0 +1,27 @@
+"""A named set of Parquet tables that are read when first needed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+@dataclass(frozen=True)
+class ParquetTables(Mapping[str, pa.Table]):
+    """Cheap to send to a worker: it holds each file's path or, for another machine, its content."""
+
+    sources: Mapping[str, str | bytes]
+
+    def __getitem__(self, name: str) -> pa.Table:
+        source = self.sources[name]
+        return pq.ParquetFile(source if isinstance(source, str) else pa.BufferReader(source)).read()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.sources
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sources)
+
+    def __len__(self) -> int:
+        return len(self.sources)

@@ -1,0 +1,65 @@
+"""The section that says what to measure, and which measure picks the winner."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from recsys_pipeline.study.section import Section, Seed, as_list
+
+HitMetric = Literal["hit_rate", "precision", "recall", "mrr", "map", "map_by_k", "dcg", "ndcg", "pauc", "pap"]
+TestKind = Literal["logged", "random", "dense"]
+
+HIT_METRICS: tuple[str, ...] = get_args(HitMetric)
+DEFAULT_K = (3, 5, 10)
+DEFAULT_IQR_COEFS = (-1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
+MIN_DEPTH = 50
+MAX_K = 1000
+
+Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(as_list), Field(max_length=200)]
+
+
+class Objective(Section):
+    metric: HitMetric = "ndcg"
+    k: Cutoff = 10
+    iqr_coef: float | None = None
+    test: TestKind | None = None  # default: the first of logged, random and dense that the fold has
+
+    @property
+    def view(self) -> str:
+        return "full" if self.iqr_coef is None else "iqr"
+
+    def __str__(self) -> str:
+        view = "full test" if self.iqr_coef is None else f"debiased at {self.iqr_coef:g}"
+        return f"{self.metric}@{self.k}, {view}" + (f", {self.test} test" if self.test else "")
+
+
+DEFAULT_OBJECTIVE = Objective(iqr_coef=1.5)
+
+
+class Evaluation(Section):
+    k: Annotated[tuple[Cutoff, ...], BeforeValidator(as_list), Field(min_length=1, max_length=50)] = DEFAULT_K
+    iqr_coefs: Numbers = DEFAULT_IQR_COEFS
+    min_values: Numbers = ()
+    strata: str | None = None
+    sample_seed: Seed = 0
+    objective: Objective | Literal["aligned"] = DEFAULT_OBJECTIVE
+
+    @property
+    def stated_objective(self) -> Objective:
+        """The objective before any alignment with online results."""
+        return DEFAULT_OBJECTIVE if self.objective == "aligned" else self.objective
+
+    @property
+    def all_k(self) -> tuple[int, ...]:
+        return tuple(sorted({*self.k, self.stated_objective.k}))
+
+    @property
+    def all_iqr_coefs(self) -> tuple[float, ...]:
+        own = self.stated_objective.iqr_coef
+        return tuple(sorted({*self.iqr_coefs, *([] if own is None else [own])}))
+
+    @property
+    def depth(self) -> int:
+        """How long lists are. `pauc` reads below rank k, down to the k-th miss."""
+        return max(MIN_DEPTH, 2 * max(self.all_k))

@@ -1,0 +1,1 @@
+"""Variants, and the trials that fit them."""

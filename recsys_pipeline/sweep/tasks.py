@@ -1,0 +1,101 @@
+"""What a trial does with a variant, inside a worker."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from recsys_pipeline.arrays import Ids, Ints, positions
+from recsys_pipeline.models.base import Recommender, Size, State
+from recsys_pipeline.models.lists import BLOCK_CELLS, Lists, recommend
+from recsys_pipeline.splits.calendar import Window
+from recsys_pipeline.splits.fold import Fold
+from recsys_pipeline.store.tables import ParquetTables
+from recsys_pipeline.study.split import Split
+from recsys_pipeline.sweep.variants import Variant
+
+
+@dataclass(frozen=True)
+class Product:
+    tables: dict[str, pa.Table]
+    state: State = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """One fold's work, the same for every variant. A worker keeps the latest task, with all that it has cached."""
+
+    key: str  # the fingerprint of all that decides a product, other than the variant
+    tables: ParquetTables
+    size: Size
+
+    def memory(self, variant: Variant) -> int:
+        return variant.model().memory(self.size) + 40 * self.size.pairs
+
+    @abstractmethod
+    def run(self, variant: Variant) -> Product: ...
+
+
+@dataclass(frozen=True)
+class ListTask(Task):
+    """Fit a recommender and make its lists. Both happen at once, so a large model need never be stored."""
+
+    window: Window
+    split: Split
+    depth: int
+    queries: int
+
+    @cached_property
+    def fold(self) -> Fold:
+        return Fold(self.window, self.split, self.tables)
+
+    def memory(self, variant: Variant) -> int:
+        scores = min(BLOCK_CELLS, self.queries * self.size.items)
+        return super().memory(variant) + 12 * scores + 60 * self.queries * self.depth
+
+    def run(self, variant: Variant) -> Product:
+        model, fold = variant.model(), self.fold
+        assert isinstance(model, Recommender)
+        model.fit(fold.train)
+        tables = [
+            lists_table(recommend(model, queries, self.depth), queries.ids, fold, variant.id, pool)
+            for pool, queries in fold.queries.items()
+        ]
+        return Product({"recommendations": pa.concat_tables(tables)}, model.state())
+
+
+def lists_table(lists: Lists, query_ids: Ids, fold: Fold, variant: str, pool: str) -> pa.Table:
+    """Rows of the `recommendations` table."""
+    listed = lists.items >= 0
+    query, place = (index.astype(np.int32) for index in np.nonzero(listed))
+    constant = np.zeros(len(query), np.int32)
+    return pa.table(
+        {
+            "fold": pa.DictionaryArray.from_arrays(constant, [fold.window.fold]),
+            "variant": pa.DictionaryArray.from_arrays(constant, [variant]),
+            "query_id": pa.DictionaryArray.from_arrays(query, query_ids),
+            "rank": place + 1,
+            "item_id": pa.DictionaryArray.from_arrays(lists.items[listed], fold.train.item_ids),
+            "score": lists.scores[listed],
+            "fallback": lists.is_fallback[listed],
+            "pool": pa.DictionaryArray.from_arrays(constant, [pool]),
+        }
+    )
+
+
+def read_lists(path: str, pool: str, query_ids: Ids, item_ids: Ids) -> Ints:
+    """A stored variant's lists as item numbers, one row for each query. Any item not in `item_ids` comes after them."""
+    text = ["query_id", "item_id", "pool"]
+    table = pq.ParquetFile(path, read_dictionary=text).read([*text, "rank"], use_threads=False)
+    rows = positions(table["query_id"], query_ids)
+    wanted = (rows >= 0) & (positions(table["pool"], pa.array([pool])) == 0)
+    items = positions(table["item_id"], item_ids)[wanted]
+    lists = np.full((len(query_ids), pc.max(table["rank"]).as_py() or 1), -1, np.int32)
+    lists[rows[wanted], table["rank"].to_numpy()[wanted] - 1] = np.where(items < 0, len(item_ids), items)
+    return lists

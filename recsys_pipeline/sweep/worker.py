@@ -1,0 +1,77 @@
+"""The worker's side of a trial. It returns bytes and never touches the store, so it can run on any machine."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
+import scipy.linalg  # noqa: F401  (loaded first, so that its BLAS is among the limited ones)
+from threadpoolctl import ThreadpoolController
+
+from recsys_pipeline.sweep.tasks import Task
+from recsys_pipeline.sweep.variants import Variant
+
+_latest: dict[str, Task] = {}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tables: dict[str, tuple[bytes, int]] = field(default_factory=dict)  # Parquet, and its rows
+    state: bytes = b""  # safetensors
+    details: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+    failure: str | None = None
+
+
+def run_trial(task: Task, variant: Variant, threads: int) -> Outcome:
+    if task.key not in _latest:
+        _latest.clear()
+        _latest[task.key] = task
+    started = time.perf_counter()
+    try:
+        with _thread_pools(variant.model().runtime).limit(limits=threads):
+            product = _latest[task.key].run(variant)
+        arrays = {name: np.ascontiguousarray(array) for name, array in product.state.items()}
+        return Outcome(
+            {name: (_to_parquet(table), table.num_rows) for name, table in product.tables.items()},
+            safetensors.numpy.save(arrays) if arrays else b"",
+            product.details,
+            time.perf_counter() - started,
+        )
+    except Exception as error:  # whatever a model raises is that variant's failure, not the sweep's
+        return Outcome(failure=f"{type(error).__name__}: {error}")
+
+
+@cache
+def _thread_pools(runtime: str) -> ThreadpoolController:
+    __import__(runtime)
+    return ThreadpoolController()
+
+
+def _to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    text = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pq.write_table(table, sink, use_dictionary=text, write_statistics=["fold", "variant"], store_schema=False)
+    return sink.getvalue().to_pybytes()
+
+
+def start_worker() -> None:
+    """Leave Ctrl-C and stdout to the parent, and never outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)
+    parent = multiprocessing.parent_process()
+    assert parent
+
+    def follow_parent() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
