@@ -1,9 +1,11 @@
 """DuckDB connections, and quoting that keeps users' text out of the SQL itself."""
 
+import atexit
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import cache
 from typing import Any, TypeAlias
 
 import duckdb
@@ -25,8 +27,20 @@ def connect(timezone: str = "UTC") -> Iterator[Connection]:
             "autoinstall_known_extensions": False,
         }
         with duckdb.connect(config=config) as connection:
-            connection.execute(f"SET TimeZone = {literal(timezone)}; SET enable_progress_bar = false")
+            connection.execute(f"SET GLOBAL TimeZone = {literal(timezone)}; SET enable_progress_bar = false")
             yield connection
+
+
+def reader() -> Connection:
+    """A connection for queries that create nothing. All share one database, which spares 20 ms each."""
+    return _shared_database().cursor()
+
+
+@cache
+def _shared_database() -> Connection:
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(connect())
 
 
 def literal(value: str | float | datetime) -> str:

@@ -40,7 +40,9 @@ def print_rows(rows: "pa.RecordBatchReader") -> None:
 
 
 def show_table(rows: "pa.Table", title: str | None = None) -> None:
-    table = Table(title=title, title_justify="left", title_style="bold", box=None, header_style="dim", pad_edge=False)
+    if title:
+        out.print(title, style="bold", soft_wrap=True)
+    table = Table(box=None, header_style="dim", pad_edge=False)
     for name in rows.column_names:
         table.add_column(name, overflow="fold")
     for values in zip(*(column.to_pylist() for column in rows.columns), strict=True):

@@ -46,7 +46,9 @@ def summarise(offsets: Ints, keep: Floats) -> tuple[Floats, Floats, Ints, Floats
                 n_rows += 1
         weight[query] = 1.0 - none
     generating = np.empty((n_rows, N_NODES))
-    for query in np.flatnonzero(row >= 0):
+    for query in range(n_queries):
+        if row[query] < 0:
+            continue
         span, values = _span(expected[query]), generating[row[query]]
         values[:] = NODE_WEIGHTS * span
         for chance in keep[offsets[query] : offsets[query + 1]]:

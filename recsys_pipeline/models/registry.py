@@ -15,8 +15,23 @@ FAMILIES = {
         "pure_svd": "pure_svd:PureSvd",
         "als": "als:Als",
         "bpr": "bpr:Bpr",
+        "content": "content:Content",
+        "recent_items": "recent_items:RecentItems",
+        "item_graph": "item_graph:ItemGraph",
+        "two_stage": "two_stage:TwoStage",
+        "two_tower": "two_tower:TwoTower",
+        "sasrec": "sasrec:SasRec",
+        "semantic_id": "semantic_id:SemanticId",
     },
-    "ranker": {},
+    "ranker": {
+        "click_rate": "rankers.click_rate:ClickRate",
+        "logistic": "rankers.logistic:Logistic",
+        "lightgbm": "rankers.lightgbm:LightGbm",
+        "two_tower": "rankers.two_tower:TwoTowerRanker",
+        "dcn_v2": "rankers.dcn_v2:DcnV2",
+        "din": "rankers.din:Din",
+        "mmoe": "rankers.mmoe:Mmoe",
+    },
 }
 
 

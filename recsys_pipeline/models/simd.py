@@ -6,9 +6,11 @@ Arrays must be contiguous float32, positions count their flat elements, and noth
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+intrinsic: Any = extending.intrinsic  # its annotations do not know that callers omit the first argument
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.orchestration.ordering import ordered_stages
 from recsys_pipeline.orchestration.stage import Stage
-from recsys_pipeline.orchestration.stages import STAGES
 from recsys_pipeline.project.project import Project
 from recsys_pipeline.store.fingerprint import code_version, fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest
@@ -33,7 +33,7 @@ class Step(NamedTuple):
 class Planner:
     def __init__(self, project: Project) -> None:
         self.project, self.store = project, project.store
-        self.stages = {stage.name: stage for stage in STAGES if stage.applies(project.study)}
+        self.stages = {stage.name: stage for stage in ordered_stages(project.study)}
 
     def phases(self) -> list[list[Stage]]:
         """Consecutive stages with the same partitions, which can share a Dagster run."""
@@ -56,10 +56,17 @@ class Planner:
         steps: dict[tuple[str, str], Step] = {}
         for stage in self.stages.values() if stages is None else stages:
             for key in self.project.keys(stage.scope):
+                if self.withheld(stage, key):
+                    continue
                 changing = next((name for name, own in self.inputs(stage, key) if (name, own) in steps), None)
                 if reason := f"{changing} may change" if changing else self.staleness(stage, key):
                     steps[stage.name, key] = Step(stage, key, reason)
         return list(steps.values())
+
+    def withheld(self, stage: Stage, key: str) -> str | None:
+        """Why a partition may not be built yet, if so."""
+        upstream = (self.withheld(dep, key) for dep in self.deps(stage) if dep.scope == stage.scope)
+        return stage.withheld(self.project, key) or next(filter(None, upstream), None)
 
     def staleness(self, stage: Stage, key: str) -> str | None:
         """Why a partition must be built, or None if it is up to date."""
@@ -83,6 +90,9 @@ class Planner:
     def materialize(self, stage: Stage, key: str) -> tuple[Manifest, bool]:
         """The partition's manifest, and whether it had to be built."""
         self.store.create()
+        if reason := self.withheld(stage, key):
+            self.withdraw(stage, key)
+            raise UserError(reason)
         if missing := self.missing_input(stage, key):
             self.withdraw(stage, key)
             self.project.require(*missing)

@@ -17,7 +17,10 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 def run_study(project: Project) -> list[CheckError]:
     """Run what is out of date. A fold that fails its checks is returned, and the other folds go on."""
-    planner, failures = Planner(project), []
+    planner = Planner(project)
+    failures: list[CheckError] = []
+    if not project.ready("trained_variants"):
+        project.pool.warm()
     definitions = build_definitions(project, shared=True)
     with dg.DagsterInstance.from_config(str(dagster_home(project.store))) as instance:
         planner.forget_unused()

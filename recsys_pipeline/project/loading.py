@@ -15,6 +15,7 @@ from recsys_pipeline.metrics.targets import Hits, Targets
 from recsys_pipeline.metrics.views import Debiaser
 from recsys_pipeline.models.base import Recommender, State
 from recsys_pipeline.project.project import Project
+from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.splits.fold import Fold, pool_of
 from recsys_pipeline.store.manifest import StoredFile
 from recsys_pipeline.store.tables import ParquetTables
@@ -31,7 +32,10 @@ def load_fold(project: Project, fold: str) -> Fold:
 
 
 def load_variants(project: Project, kind: str | None = None) -> list[Variant]:
-    return [variant for variant in variants_from(project.table("variants", "variants")) if kind in (None, variant.kind)]
+    """Those that the study spells out, and then those that its search has found."""
+    assets = ["variants", "search"] if project.store.manifest("search", ALL) else ["variants"]
+    variants = [variant for asset in assets for variant in variants_from(project.table(asset, "variants"))]
+    return [variant for variant in variants if kind in (None, variant.kind)]
 
 
 def load_state(project: Project, fold: str, variant: str, asset: str = "trained_variants") -> State:

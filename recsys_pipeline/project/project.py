@@ -1,5 +1,6 @@
 """A study with its store: what every stage and command starts from."""
 
+import os
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -22,7 +23,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]  # what is being done, how
 
 class Project:
     def __init__(self, study_path: Path, store: Path | None = None) -> None:
-        self.study_path = study_path.absolute()
+        self.study_path = Path(os.path.abspath(study_path))
         self.study = load_study(study_path)
         self.store = Store(store or self.study_path.parent / ".recsys" / study_path.stem)
         self.progress: Progress = lambda label, done, total: None

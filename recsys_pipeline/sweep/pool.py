@@ -14,38 +14,43 @@ import psutil
 from recsys_pipeline.study.compute import Compute
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.variants import Variant
-from recsys_pipeline.sweep.worker import Outcome, run_trial, start_worker
+from recsys_pipeline.sweep.worker import Outcome, run_trial, start_worker, warm_up
 
 RunTrial: TypeAlias = Callable[[Task, Variant], Outcome]
 
 GB = 1e9
+
+_STARTING = threading.Lock()
 
 
 class _Process:
     """One process to an executor, so that its death fails one trial and no other."""
 
     def __init__(self, runtime: str) -> None:
-        self.runtime = runtime
+        self.runtime, self._stopped = runtime, False
         self._start()
 
     def _start(self) -> None:
         # After a fork, LightGBM hangs and numba aborts.
         self._executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_worker)
-        self._pid = self._executor.submit(os.getpid)
+        with _STARTING:
+            others = set(multiprocessing.active_children())
+            self._executor.submit(warm_up)
+            self._children = set(multiprocessing.active_children()) - others
 
     def run(self, task: Task, variant: Variant, threads: int) -> Outcome:
         try:
             return self._executor.submit(run_trial, task, variant, threads).result()
         except BrokenProcessPool:
-            self._start()
+            if not self._stopped:
+                self._start()
             return Outcome(failure="its worker process died, most often for lack of memory")
 
     def stop(self) -> None:
-        self._executor.shutdown(wait=False, cancel_futures=True)
-        if self._pid.done() and not self._pid.cancelled() and not self._pid.exception():
-            for child in multiprocessing.active_children():
-                if child.pid == self._pid.result():
-                    child.kill()
+        self._stopped = True
+        for child in self._children:
+            child.kill()
+        self._executor.shutdown(cancel_futures=True)
 
 
 class LocalPool:
@@ -60,6 +65,13 @@ class LocalPool:
         self._all: list[_Process] = []
         self._idle: list[_Process] = []
         self.closed = False
+
+    def warm(self) -> None:
+        """Start the workers now, so that their imports overlap with reading the log."""
+        with self._changed:
+            started = [_Process("numpy") for _ in range(self.workers - len(self._all))]
+            self._all += started
+            self._idle += started
 
     @contextmanager
     def lend(self, runtime: str, threads: int, memory: int) -> Iterator[RunTrial]:

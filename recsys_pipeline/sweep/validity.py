@@ -21,11 +21,11 @@ def list_faults(lists: Ints, queries: Queries) -> Counter[str]:
     """How often each of `FAULTS` occurs in a variant's lists."""
     nothing = np.zeros(len(queries) + 1, np.int32)
     seen = (nothing, nothing) if queries.train.split.allows_repeats else (queries.seen.indptr, queries.seen.indices)
-    counts = list(_count_faults(lists, *seen, queries.train.n_items))
+    counts = list(_count_faults(lists, seen[0], seen[1], queries.train.n_items))
     if (candidates := queries.candidates) is not None:
         query, place = np.nonzero((lists >= 0) & (lists < queries.train.n_items))
         allowed = candidates[np.minimum(query, candidates.shape[0] - 1), lists[query, place]] if len(query) else []
-        counts.append(len(query) - np.count_nonzero(allowed))
+        counts.append(len(query) - int(np.count_nonzero(allowed)))
     return +Counter(dict(zip(FAULTS, map(int, counts), strict=False)))
 
 

@@ -16,6 +16,7 @@ import safetensors.numpy
 import scipy.linalg  # noqa: F401  (loaded first, so that its BLAS is among the limited ones)
 from threadpoolctl import ThreadpoolController
 
+from recsys_pipeline.models.selection import select_best
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.variants import Variant
 
@@ -61,6 +62,12 @@ def _to_parquet(table: pa.Table) -> bytes:
     text = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     pq.write_table(table, sink, use_dictionary=text, write_statistics=["fold", "variant"], store_schema=False)
     return sink.getvalue().to_pybytes()
+
+
+def warm_up() -> None:
+    """Load numba's compiler state and pandas, which take most of a first trial's time."""
+    select_best(np.zeros(1, np.float32), np.ones(1, bool), 0.0, np.zeros(1, np.int32))
+    pa.array([0])
 
 
 def start_worker() -> None:

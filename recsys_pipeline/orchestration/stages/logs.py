@@ -11,7 +11,7 @@ from recsys_pipeline.orchestration.markdown import bar_chart
 from recsys_pipeline.orchestration.stage import stage
 from recsys_pipeline.project.project import Project
 from recsys_pipeline.splits.calendar import ALL
-from recsys_pipeline.sql import connect, literal, parquet, scalar, stream
+from recsys_pipeline.sql import connect, literal, parquet, reader, scalar, stream
 from recsys_pipeline.store.fingerprint import code_version, file_digest, fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest, StoredFile
 from recsys_pipeline.study.sources import Log, Source
@@ -45,7 +45,8 @@ def parse_file(project: Project, path: str, log: Log) -> Manifest:
 
 def parse_log(project: Project, log: Log) -> Manifest:
     """All of a log's files as one manifest, checked for rejected rows."""
-    paths, parsed = find_files(log), []
+    paths = find_files(log)
+    parsed: list[Manifest] = []
     for path in paths:
         project.progress("Reading files", len(parsed), len(paths))
         parsed.append(parse_file(project, path, log))
@@ -173,5 +174,5 @@ def sessions(project: Project, key: str) -> Manifest:
         None if key == ALL else log.moment(date.fromisoformat(key)),
         log.session_gap,
     )
-    with connect() as db:
+    with reader() as db:
         return Manifest(tables={"events": [project.store.write("events", stream(db, query))]})

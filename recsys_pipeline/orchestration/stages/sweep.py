@@ -36,7 +36,7 @@ def _training_settings(project: Project, key: str) -> object:
     return project.study.evaluation.depth, versions
 
 
-@stage("fold", "models", deps=["folds", "variants"], settings=_training_settings)
+@stage("fold", "models", deps=["folds", "variants", "search"], settings=_training_settings)
 def trained_variants(project: Project, key: str) -> Manifest:
     """Every recommender, fitted on the fold's training events. Trials run in parallel and are cached one by one.
 

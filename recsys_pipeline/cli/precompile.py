@@ -1,0 +1,24 @@
+"""`python -m recsys_pipeline.cli.precompile` fills numba's cache, which the first run would otherwise do."""
+
+import tempfile
+from pathlib import Path
+
+from recsys_pipeline.orchestration.runner import run_study
+from recsys_pipeline.project.project import Project
+from recsys_pipeline.simulation.demo import write_demo
+
+ONE_OF_EACH = """
+[split]
+folds = 1
+holdout = false
+
+[[models]]
+family = ["als", "item_knn", "ease", "random"]
+"""
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as store:
+        study = write_demo(Path(store), scale=0.1)
+        study.write_text(study.read_text() + ONE_OF_EACH)
+        with Project(study, Path(store)) as project:
+            run_study(project)

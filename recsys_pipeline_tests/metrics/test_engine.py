@@ -1,0 +1,108 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy.stats import binom
+
+from recsys_pipeline.metrics.beyond import Catalogue, beyond_accuracy
+from recsys_pipeline.metrics.engine import hit_metrics, per_query, totals
+from recsys_pipeline.metrics.targets import Targets
+from recsys_pipeline.metrics.views import Debiaser, View, full_view
+from recsys_pipeline.study.evaluation import HIT_METRICS
+from recsys_pipeline_tests.metrics.brute_force import expected_metrics
+
+REFERENCE = Path(__file__).parent / "reference"
+
+
+def targets_of(query, item, n_queries=None, n_items=None):
+    query, item = np.asarray(query), np.asarray(item)
+    ids = [
+        pa.array(map(str, range(count or codes.max() + 1))) for count, codes in ((n_queries, query), (n_items, item))
+    ]
+    return Targets.from_codes(*ids, query, item)
+
+
+def test_reference_values():
+    listed, test, expected = (
+        pd.read_csv(REFERENCE / f"{name}.csv") for name in ("recommendations", "test", "expected")
+    )
+    for frame in (listed, test):
+        frame["query"], frame["item"] = frame.user_id.str[1:].astype(int), frame.item_id.str[1:].astype(int)
+    targets = targets_of(test["query"], test["item"], 200, 100)
+    lists = np.full((200, listed["rank"].max()), -1, np.int32)
+    lists[listed["query"], listed["rank"] - 1] = listed["item"]
+    views = [full_view(targets), *map(Debiaser(targets).exact, expected.iqr_coef.dropna().unique())]
+    found = hit_metrics(targets, {"v": targets.hits(lists)}, views, expected.k.unique(), fold="all", test="logged")
+    both = expected.merge(found.to_pandas(), on=["view", "iqr_coef", "metric", "k"])
+    assert len(both) == len(expected)
+    np.testing.assert_allclose(both.value_y, both.value_x, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_expectation_equals_enumeration(seed):
+    rng = np.random.default_rng(seed)
+    targets = targets_of(np.repeat([0, 1, 3], 7), rng.integers(0, 12, 21), 4, 12)
+    keep = rng.choice([0, 1, 1, 0.999, 1e-4, *rng.random(4)] if seed % 4 else [0.0, 1.0], len(targets))
+    lists = rng.integers(-1, 12, (4, 14)).astype(np.int32)
+    hits, ks = targets.hits(lists), [1, 3, 8]
+    sums, weights = totals(targets, [hits], View("any", keep), ks)
+    for at, k in enumerate(ks):
+        expected = [
+            expected_metrics(list(lists[query]), dict(zip(targets.item[own], keep[own], strict=True)), k)
+            for query in range(4)
+            for own in [targets.query == query]
+        ]
+        np.testing.assert_allclose(weights, [weight for _, weight in expected], atol=1e-12)
+        for column, metric in enumerate(HIT_METRICS):
+            each = [values.get(metric, 0) for values, _ in expected]
+            assert sums[0, at, column] == pytest.approx(sum(each), abs=1e-11), metric
+            found = per_query(targets, [hits], View("any", keep), metric, k).numerators[0]
+            np.testing.assert_allclose(found, each, atol=1e-11)
+
+
+@pytest.mark.parametrize("chance", [0.0005, 0.01, 0.5, 0.9999])
+def test_a_query_with_5000_targets_is_exact(chance):
+    targets = targets_of(np.zeros(5000, int), np.arange(5000))
+    hits, view = targets.hits(np.array([[7]], np.int32)), View("any", np.full(5000, chance))
+    others = np.arange(5000)
+    weights = chance * binom.pmf(others, 4999, chance)
+    for metric, given_others in (("recall", 1 / (1 + others)), ("pap", 1 / np.minimum(1 + others, 10))):
+        found = per_query(targets, [hits], view, metric, 10).numerators[0, 0]
+        assert found == pytest.approx(weights @ given_others, rel=1e-10)
+
+
+def test_pauc_reads_below_rank_k():
+    targets = targets_of([0] * 6, range(6), n_items=10)
+    hits = targets.hits(np.array([[7, 8, 0, 9, 1]], np.int32))
+    assert per_query(targets, [hits], full_view(targets), "pauc", 3).numerators[0, 0] == pytest.approx(1 / 18)
+
+
+def test_sampled_views_are_capped_nested_and_average_to_the_exact_one():
+    rng = np.random.default_rng(0)
+    debiaser = Debiaser(targets_of(rng.integers(0, 200, 900), rng.zipf(1.5, 900) % 60))
+    low, high = debiaser.sampled([-0.5, 1], seed=3)
+    assert (low.keep <= high.keep).all()
+    kept = np.bincount(debiaser.targets.item, high.keep)
+    np.testing.assert_array_equal(kept, np.minimum(debiaser.counts, debiaser.caps(1)))
+    mean = np.mean([next(debiaser.sampled([0], seed)).keep for seed in range(600)], axis=0)
+    np.testing.assert_allclose(mean, debiaser.exact(0).keep, atol=0.09)
+
+
+def test_an_iqr_of_zero_warns():
+    debiaser = Debiaser(targets_of(range(104), [0] * 100 + [1, 2, 3, 4]))
+    assert "5 of 104 targets remain" in debiaser.warnings([1.5])[0]
+
+
+def test_beyond_accuracy_by_hand():
+    targets = targets_of([0, 0, 2], [2, 4, 0], n_queries=3)
+    lists = np.array([[2, 0], [1, -1], [-1, -1]], np.int32)
+    catalogue = Catalogue(np.array([8, 4, 1, 0]), users=8)
+    found = {row[0]: row[2:] for row in beyond_accuracy(lists, targets.hits(lists), targets, catalogue, [2])}
+    assert found == {
+        "popularity": ((4.5 + 4) / 2, 2),
+        "novelty": ((1.5 + 1) / 2, 2),
+        "coverage": (3 / 4, 3),
+        "serendipity": ((1 - 2 / 4) / 2 / 2, 2),
+    }

@@ -1,0 +1,96 @@
+"""Small studies for tests."""
+
+import os
+import subprocess
+import sys
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recsys_pipeline.orchestration.planner import Planner
+from recsys_pipeline.project.database import database
+from recsys_pipeline.project.loading import load_fold
+from recsys_pipeline.project.project import Project
+from recsys_pipeline.sweep.variants import Variant
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("RECSYS_TEST_DATA", ROOT.parent / "shared" / "data"))
+MONDAY = datetime(2024, 1, 1)
+
+COLUMNS = {"user": "user_id", "item": "item_id", "time": "time"}
+ONE_FOLD = "folds = 1\nholdout = false\nmin_known_queries = 1\n"
+POPULAR = '[[models]]\nfamily = "popular"\n'
+
+
+def real_study(name):
+    """A study of the public data sets, which are not part of the project."""
+    path = DATA.parent / "studies" / f"{name}.toml"
+    if not path.exists():
+        if os.environ.get("RECSYS_REQUIRE_DATA"):
+            pytest.fail(f"{path} is missing")
+        pytest.skip(f"needs the public data sets: set RECSYS_TEST_DATA ({path} is missing)")
+    return path
+
+
+def day(number, **more):
+    return MONDAY + timedelta(days=number, **more)
+
+
+def planted_log(users=120, groups=4, items_per_group=12, weeks=4, seed=0):
+    """Each user takes items of one group alone, two or three a week, up to the last week's Sunday."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"u{user}", f"g{user % groups}-{item:02}", day(7 * weeks * (place + rng.random()) / 10))
+        for user in range(users)
+        for place, item in enumerate(rng.permutation(items_per_group)[:10])
+    ]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "time"])
+
+
+def write_study(folder, log, *, split=ONE_FOLD, rest=POPULAR, log_keys="", columns=COLUMNS):
+    """`log` is a frame, or rows in the order of `columns`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    frame = log if isinstance(log, pd.DataFrame) else pd.DataFrame(log, columns=list(columns.values()))
+    frame.to_csv(folder / "log.csv", index=False)
+    mapping = ", ".join(f'{role} = "{name}"' for role, name in columns.items())
+    text = f'[log]\npath = "log.csv"\ncolumns = {{ {mapping} }}\n{log_keys}\n[split]\n{split}\n{rest}'
+    (folder / "study.toml").write_text(text, encoding="utf-8")
+    return folder / "study.toml"
+
+
+def build(study, until=None, store=None):
+    """Build stages in order, up to `until`, without Dagster's overhead."""
+    with Project(study, store) as project:
+        planner = Planner(project)
+        for stage in planner.stages.values():
+            for key in project.keys(stage.scope):
+                planner.materialize(stage, key)
+            if stage.name == until:
+                break
+    return project
+
+
+def build_fold(folder, log, **options):
+    """The last fold of a study of this log."""
+    project = build(write_study(folder, log, **options), until="folds")
+    return load_fold(project, project.windows()[-1].fold)
+
+
+def fit(fold, family, **params):
+    model = Variant.of(family, params).model()
+    model.fit(fold.train)
+    return model
+
+
+def select(project, sql):
+    with database(project) as db:
+        return db.execute(sql).fetchall()
+
+
+def recsys(*arguments, **environment):
+    """The command, in a process of its own."""
+    command = [sys.executable, "-m", "recsys_pipeline", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment)
