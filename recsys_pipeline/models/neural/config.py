@@ -1,0 +1,21 @@
+"""The parameters of the training loop, which every neural family has. This module does not import torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from recsys_pipeline.models.base import Config
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class NeuralConfig(Config):
+    """A family declares a key again to give it another default."""
+
+    epochs: PositiveInt = 20  # at most
+    batch_size: PositiveInt = 1024
+    learning_rate: PositiveFloat = 0.003
+    weight_decay: NonNegativeFloat = 0.0  # decoupled, as in AdamW
+    validation_share: Share = 0.1  # the end of training that decides when to stop; 0 runs all epochs
+    patience: PositiveInt = 3  # epochs without a better validation loss
+    device: Literal["auto", "cpu", "cuda"] = "auto"
