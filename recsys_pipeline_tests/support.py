@@ -67,7 +67,8 @@ def build(study, until=None, store=None):
         planner = Planner(project)
         for stage in planner.stages.values():
             for key in project.keys(stage.scope):
-                planner.materialize(stage, key)
+                if not planner.withheld(stage, key):
+                    planner.materialize(stage, key)
             if stage.name == until:
                 break
     return project

@@ -1,10 +1,11 @@
 """The commands by name, and how their errors reach the user."""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
-from recsys_pipeline.cli import demo, query, run, ui
 from recsys_pipeline.errors import UserError
 
 app = typer.Typer(
@@ -14,10 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-app.command()(demo.demo)
-app.command()(run.run)
-app.command()(query.query)
-app.command()(ui.ui)
+for name in ("demo", "init", "run", "ui", "query", "evaluate", "align", "freeze", "serve", "replay", "clean"):
+    if find_spec(f"{__package__}.{name}"):
+        app.command(name)(getattr(import_module(f"{__package__}.{name}"), name))
 
 
 def main() -> None:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
-from recsys_pipeline.study.section import Section, Seed, as_list
+from recsys_pipeline.study.section import Duration, Section, Seed, as_list
 
 HitMetric = Literal["hit_rate", "precision", "recall", "mrr", "map", "map_by_k", "dcg", "ndcg", "pauc", "pap"]
 TestKind = Literal["logged", "random", "dense"]
@@ -42,6 +42,8 @@ class Evaluation(Section):
     iqr_coefs: Numbers = DEFAULT_IQR_COEFS
     min_values: Numbers = ()
     strata: str | None = None
+    horizons: Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(max_length=50)] = ()
+    beam_widths: Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list), Field(max_length=50)] = (10, 50, 200)
     sample_seed: Seed = 0
     objective: Objective | Literal["aligned"] = DEFAULT_OBJECTIVE
 

@@ -9,18 +9,27 @@ from pydantic import ValidationError, model_validator
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.study.compute import Compute
 from recsys_pipeline.study.evaluation import Evaluation
-from recsys_pipeline.study.section import Section, explain
+from recsys_pipeline.study.impressions import Impressions
+from recsys_pipeline.study.section import Names, Section, explain
+from recsys_pipeline.study.serving import Serving
 from recsys_pipeline.study.sources import FurtherTest, Items, Log
 from recsys_pipeline.study.split import Relevance, Split
+from recsys_pipeline.study.verdict import Online, Search, Verdict
 
 
 class Study(Section):
+    hypotheses: Names = ()  # written down before a sealed holdout is opened
     log: Log
     items: Items | None = None
     relevance: Relevance = Relevance()
     split: Split = Split()
     tests: tuple[FurtherTest, ...] = ()
     evaluation: Evaluation = Evaluation()
+    verdict: Verdict = Verdict()
+    search: Search = Search()
+    online: Online | None = None
+    impressions: Impressions = Impressions()
+    serving: Serving | None = None
     compute: Compute = Compute()
     # Each family checks its own parameters when the grid is expanded.
     models: tuple[dict[str, Any], ...] = ()

@@ -1,0 +1,61 @@
+"""What the benchmarks share: timing a whole process, and RecTools in an environment of its own."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("RECSYS_TEST_DATA", ROOT.parent / "shared" / "data"))
+RECSYS = (sys.executable, "-m", "recsys_pipeline")
+
+
+class Measured(NamedTuple):
+    seconds: float
+    peak_gb: float  # resident memory of the process and its children together, sampled every 0.1 s
+    stdout: str
+
+
+def measure(*command: object) -> Measured:
+    """Run a command to its end. Its stderr passes through."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        root = psutil.Process(process.pid)
+        while True:
+            try:
+                stdout, _ = process.communicate(timeout=0.1)
+                break
+            except subprocess.TimeoutExpired:
+                with suppress(psutil.NoSuchProcess):
+                    peak = max(peak, sum(own.memory_info().rss for own in [root, *root.children(recursive=True)]))
+    if process.returncode:
+        sys.exit(f"{command} exited with {process.returncode}")
+    return Measured(time.perf_counter() - started, peak / 1e9, stdout)
+
+
+def rectools_python() -> Path:
+    """RecTools needs numpy < 2. Its environment is made on first use, unless RECTOOLS_PYTHON names one."""
+    if given := os.environ.get("RECTOOLS_PYTHON"):
+        return Path(given)
+    folder = ROOT / ".venv-rectools"
+    if not (folder / ".installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for requirement in ("torch==2.13.0", "rectools[torch]==0.19.*"):
+            subprocess.run([folder / "bin" / "pip", "install", "--quiet", requirement], check=True)
+        (folder / ".installed").touch()
+    return folder / "bin" / "python"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Markdown, as the docs have it, under a line that names the machine."""
+    memory = psutil.virtual_memory().total / 2**30
+    print(f"\n{len(psutil.Process().cpu_affinity())} cores, {memory:.0f} GiB, {platform.machine()}\n")
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |")
