@@ -1,5 +1,8 @@
 """What every recommender family must do. A new family is tested here by being registered."""
 
+import tomllib
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,11 +15,7 @@ from recsys_pipeline.sweep.variants import Variant
 from recsys_pipeline_tests.support import POPULAR, build_fold, day, fit, planted_log
 
 # Parameters that suit 120 users and 48 items.
-SMALL = {
-    "pure_svd": {"factors": 4},
-    "als": {"factors": 4, "regularization": 1.0},
-    "bpr": {"factors": 8, "iterations": 200},
-}
+SMALL = {path.stem: tomllib.loads(path.read_text()) for path in Path(__file__).with_name("small").glob("*.toml")}
 IMPERSONAL = {"random", "popular", "recent_items"}
 NEEDS_A_LONG_LOG = {"two_stage"}
 ITEMS = '[items]\npath = "items.csv"\ncolumns = { item = "item_id", categories = "group", text = "text" }\n'
