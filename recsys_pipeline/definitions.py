@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
-from recsys_pipeline.orchestration.graph import build_definitions
+from recsys_pipeline.orchestration.automation import with_automation
 from recsys_pipeline.project.project import Project
 from recsys_pipeline.simulation.demo import DEMO_STORE, write_demo
 
 
 def _project() -> Project:
-    store = Path(os.environ["RECSYS_STORE"]) if os.environ.get("RECSYS_STORE") else None
+    store = os.environ.get("RECSYS_STORE")
     if study := os.environ.get("RECSYS_STUDY"):
         return Project(Path(study), store)
-    return Project(write_demo(store or DEMO_STORE), store or DEMO_STORE)
+    return Project(write_demo(Path(store or DEMO_STORE)), store or DEMO_STORE)
 
 
-defs = build_definitions(_project())
+defs = with_automation(_project())

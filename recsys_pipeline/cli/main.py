@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -16,8 +15,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
 )
 for name in ("demo", "init", "run", "ui", "query", "evaluate", "align", "freeze", "serve", "replay", "clean"):
-    if find_spec(f"{__package__}.{name}"):
-        app.command(name)(getattr(import_module(f"{__package__}.{name}"), name))
+    app.command(name)(getattr(import_module(f"{__package__}.{name}"), name))
 
 
 def main() -> None:
@@ -26,3 +24,17 @@ def main() -> None:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except Exception as error:
+        if not (cause := _system_failure(error)):
+            raise
+        print(f"error: {cause}. Nothing is half-written: mend that, and run again to carry on.", file=sys.stderr)
+        sys.exit(2 if isinstance(error, FileNotFoundError | PermissionError) else 1)
+
+
+def _system_failure(error: BaseException | None) -> str | None:
+    """A full disk or a missing permission, which Arrow, DuckDB and SQLite each report in their own way."""
+    while error:
+        if isinstance(error, OSError) or type(error).__name__ in ("IOException", "OperationalError"):
+            return str(error).splitlines()[0]
+        error = error.__cause__
+    return None

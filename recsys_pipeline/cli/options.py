@@ -7,7 +7,10 @@ import typer
 
 StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file (TOML).", show_default=False)]
 StoreOption = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Where results are kept. Default: `.recsys/NAME` beside the study."),
+    str | None,
+    typer.Option(
+        metavar="DIR", help="Where results are kept: a folder or `s3://...`. Default: `.recsys/NAME` beside the study."
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+VariantOption = Annotated[str | None, typer.Option(help="Default: `serving.variant`, or else the leader.")]

@@ -23,7 +23,7 @@ def ui(
     environment = os.environ | {
         "DAGSTER_HOME": str(dagster_home(project.store)),
         "RECSYS_STUDY": str(project.study_path),
-        "RECSYS_STORE": str(project.store.root),
+        "RECSYS_STORE": project.store.location,
     }
     arguments = ["dev", "--module-name", "recsys_pipeline.definitions", "--host", host, "--port", str(port)]
     os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)

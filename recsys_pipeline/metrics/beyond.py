@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 from numba import njit
+from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.metrics.diversity import diversity
 from recsys_pipeline.metrics.targets import Hits, Targets
 
 
@@ -16,13 +18,15 @@ class Catalogue:
     """Items numbered from `len(popularity)` on are outside the catalogue."""
 
     popularity: Ints  # distinct training users with a positive on each item
-    users: int  # training users with any positive
+    users: int  # training users with any positive; 0 where the training data is not known
+    categories: csr_array | None = None  # items by categories
+    groups: Ints | None = None  # see `popularity_groups`
 
     @cached_property
     def traits(self) -> Floats:
         """Popularity and novelty by item, and in a last row for any item outside."""
         popularity = np.append(self.popularity, 0)
-        return np.column_stack([popularity, -np.log2(np.maximum(popularity, 1) / self.users)])
+        return np.column_stack([popularity, -np.log2(np.maximum(popularity, 1) / max(self.users, 1))])
 
     @cached_property
     def obviousness(self) -> Floats:
@@ -36,16 +40,19 @@ def beyond_accuracy(
     lists: Ints, hits: Hits, targets: Targets, catalogue: Catalogue, ks: Sequence[int]
 ) -> Iterator[tuple[str, int, float, int]]:
     """(metric, k, value, the number of queries behind it), for each that can be computed. `ks` must ascend."""
-    size = len(catalogue.popularity)
+    if not (size := len(catalogue.popularity)):
+        return
+    if catalogue.categories is not None and catalogue.categories.nnz:
+        yield from diversity(lists, catalogue.categories, ks)
     lengths, sums, best_rank = _scan(lists, np.asarray(ks, np.int64), catalogue.traits)
     obviousness = catalogue.obviousness[np.minimum(targets.item[hits.target], size)]
     surprise = np.maximum(0.0, (size + 1 - hits.rank) / size - obviousness)
     for at, k in enumerate(ks):
-        if answered := int(np.count_nonzero(lengths[at])):
+        if (answered := int(np.count_nonzero(lengths[at]))) and catalogue.users:
             yield "popularity", k, sums[at, 0] / answered, answered
             yield "novelty", k, sums[at, 1] / answered, answered
         yield "coverage", k, np.count_nonzero(best_rank[:size] <= k) / size, len(lists)
-        if targets.known:
+        if targets.known and catalogue.users:
             within = hits.rank <= k
             total = np.sum(surprise[within] / lengths[at, hits.query[within]])
             yield "serendipity", k, total / targets.known, targets.known

@@ -1,13 +1,14 @@
 """The whole grid of metrics for one test. Studies and `recsys evaluate` both come through here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from recsys_pipeline.arrays import Ints
 from recsys_pipeline.metrics.beyond import Catalogue, beyond_accuracy, short_list_share
-from recsys_pipeline.metrics.engine import hit_metrics, in_threads, metric_rows
+from recsys_pipeline.metrics.engine import METRICS_SCHEMA, hit_metrics, in_threads
+from recsys_pipeline.metrics.exposure import slot_shares
 from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.metrics.views import Debiaser, View, full_view, min_value_view
 from recsys_pipeline.study.evaluation import Evaluation
@@ -33,6 +34,7 @@ def score_test(
     lists_of: Callable[[str], Ints],
     catalogue: Catalogue,
     evaluation: Evaluation,
+    views: Iterable[View],
     *,
     fold: str,
     test: str,
@@ -43,14 +45,23 @@ def score_test(
     def read(variant: str) -> tuple[Hits, pa.Table, float]:
         lists = lists_of(variant)
         hits = targets.hits(lists)
-        metric, k, value, queries = map(list, zip(*beyond_accuracy(lists, hits, targets, catalogue, ks), strict=True))
-        labels = {"fold": fold, "variant": variant, "test": test, "view": "full", "test_share": 1.0}
-        rows = metric_rows(**labels, metric=metric, k=k, value=value, queries=queries, weight=queries)
-        return hits, rows, short_list_share(lists, hits, targets, ks[-1])
+        rows = [
+            {"view": "full", "metric": metric, "k": k, "value": value, "queries": n, "weight": n, "test_share": 1.0}
+            for metric, k, value, n in beyond_accuracy(lists, hits, targets, catalogue, ks)
+        ]
+        if catalogue.groups is not None:
+            shared = {"view": "popularity_group", "metric": "slot_share", "queries": len(lists), "weight": len(lists)}
+            rows += [
+                shared | {"k": k, "value": share, "level": group}
+                for k in ks
+                for group, share in enumerate(slot_shares(lists, catalogue.groups, k), 1)
+            ]
+        rows = [row | {"fold": fold, "variant": variant, "test": test} for row in rows]
+        return hits, pa.Table.from_pylist(rows, METRICS_SCHEMA), short_list_share(lists, hits, targets, ks[-1])
 
     results = in_threads(read, variants)
     hits = {variant: result[0] for variant, result in zip(variants, results, strict=True)}
-    accuracy = hit_metrics(targets, hits, standard_views(debiaser, evaluation), ks, fold=fold, test=test)
+    accuracy = hit_metrics(targets, hits, views, ks, fold=fold, test=test)
     warnings = debiaser.warnings(evaluation.all_iqr_coefs)
     if short := max((result[2] for result in results), default=0):
         warnings.append(

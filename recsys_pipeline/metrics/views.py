@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys_pipeline.arrays import Floats, Hashes, Ints, hash_ids, mix, offsets_of
 from recsys_pipeline.metrics.targets import Targets
@@ -26,6 +28,13 @@ def full_view(targets: Targets) -> View:
 
 def min_value_view(targets: Targets, threshold: float) -> View:
     return View("min_value", (targets.value >= threshold).astype(float), level=threshold)
+
+
+def strata_of(column: pa.ChunkedArray, n_items: int) -> Ints:
+    """A group number for each item. Items with one set of categories are a group, and so are all without a value."""
+    names = pc.binary_join(column, "|") if pa.types.is_list(column.type) else column
+    groups = pc.dictionary_encode(names.combine_chunks()).indices.fill_null(-1).to_numpy()
+    return np.append(groups, np.full(n_items - len(groups), -1))
 
 
 class Debiaser:

@@ -1,16 +1,20 @@
 """The contract of a model family."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from recsys_pipeline.arrays import Floats
+from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
-from recsys_pipeline.store.fingerprint import code_version
+from recsys_pipeline.store.fingerprint import code_version, file_digest, fingerprint
+from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.study.section import Section, Seed
 
 State: TypeAlias = dict[str, NDArray[Any]]
@@ -42,11 +46,19 @@ class Model(Generic[C]):
     Config: ClassVar[type[Config]] = Config
     # Fixed by the family, not by the number of workers, because the rounding of sums depends on it.
     threads: ClassVar[int] = 1
-    # Runtimes never share a process: torch and LightGBM each bring their own OpenMP.
-    runtime: ClassVar[Literal["numpy", "torch", "lightgbm"]] = "numpy"
 
     def __init__(self, config: C) -> None:
         self.config = config
+
+    @classmethod
+    def spell_out(cls, params: dict[str, Any]) -> list[dict[str, Any]]:
+        """The variants that one set of parameters stands for."""
+        return [params]
+
+    @property
+    def runtime(self) -> str:
+        """numpy, torch or lightgbm. They never share a process, since the last two each bring their own OpenMP."""
+        return "numpy"
 
     @property
     def needs_times(self) -> bool:
@@ -55,7 +67,8 @@ class Model(Generic[C]):
     @property
     def version(self) -> str:
         """Cached trials are reused only while this stays the same."""
-        return code_version("models")
+        source = inspect.getfile(type(self))  # a user's own class lies outside the package
+        return fingerprint(code_version("models"), file_digest(source))
 
     @property
     def shares(self) -> Hashable | None:
@@ -75,6 +88,7 @@ class Recommender(Model[C], ABC):
     """Scores items for queries. Seen items, ties, the fallback and the top k are not its concern."""
 
     needs_positives: ClassVar[bool] = True  # a query with none then gets the fallback
+    uses_fallback: ClassVar[bool] = True  # otherwise lists end where the model's opinion does
 
     @abstractmethod
     def fit(self, train: Training) -> None:
@@ -86,3 +100,7 @@ class Recommender(Model[C], ABC):
 
     def restore(self, train: Training, state: State) -> None:
         self.fit(train)
+
+    def diagnose(self, queries: Queries, targets: Targets, evaluation: Evaluation) -> dict[str, pa.Table]:
+        """Tables that explain a fitted model's misses. It runs after the lists are stored, on known queries."""
+        return {}

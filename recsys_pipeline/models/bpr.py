@@ -1,5 +1,7 @@
 """Bayesian personalised ranking, trained by the implicit library."""
 
+import threading
+
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.sparse import csr_array, csr_matrix
 
@@ -24,7 +26,9 @@ class Bpr(FactorModel[BprConfig]):
 
     def fit(self, train: Training) -> None:
         from implicit.cpu.bpr import BayesianPersonalizedRanking
+        from tqdm import tqdm
 
+        tqdm.set_lock(threading.RLock())  # its default is a semaphore, which a stopped worker would leak
         # With more threads, updates race and no seed gives the same model twice.
         settings = self.config.model_dump(exclude={"seed"})
         model = BayesianPersonalizedRanking(**settings, num_threads=1, random_state=self.config.seed)

@@ -37,10 +37,13 @@ def recommend(model: Recommender[Any], queries: Queries, depth: int) -> Lists:
         cold = np.diff((block.positives if model.needs_positives else block.seen).indptr) == 0
         excluded = (nothing, nothing[:0]) if train.split.allows_repeats else _rows(block.seen)
         candidates = (nothing[:1], nothing[:0]) if block.candidates is None else _rows(block.candidates)
+        cold &= model.uses_fallback
         scores = np.zeros((1, train.n_items), np.float32) if cold.all() else _scores(model, block)
         out = (lists.items[rows], lists.scores[rows], lists.chosen[rows])
         fill_lists(scores, cold, excluded, candidates, train.most_popular, out)
         start += len(block)
+    if not model.uses_fallback:
+        lists.items[lists.is_fallback] = -1
     return lists
 
 

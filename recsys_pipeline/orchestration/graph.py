@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from recsys_pipeline.orchestration.assets import asset_of
+from recsys_pipeline.orchestration.home import process_tag
 from recsys_pipeline.orchestration.planner import Planner
 from recsys_pipeline.orchestration.stage import Stage
 from recsys_pipeline.project.project import Project
@@ -19,8 +20,10 @@ def build_definitions(project: Project, shared: bool = False) -> dg.Definitions:
     planner = Planner(project)
 
     @dg.resource(description="The study and its store.")
-    def opened() -> Iterator[Project]:
-        with Project(project.study_path, project.store.root) as own:
+    def opened(context: dg.InitResourceContext) -> Iterator[Project]:
+        if context.instance and context.run:
+            context.instance.add_run_tags(context.run.run_id, process_tag())
+        with Project(project.study_path, project.store.location) as own:
             yield own
 
     return dg.Definitions(

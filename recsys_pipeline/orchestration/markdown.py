@@ -7,11 +7,11 @@ BAR_LENGTH = 30
 CELL_LENGTH = 80
 
 
-def table(rows: Sequence[Mapping[str, object]]) -> str:
+def table(rows: Sequence[Mapping[str, object]], width: int | None = CELL_LENGTH) -> str:
     if not rows:
         return "No rows."
-    lines = [[_cell(name) for name in rows[0]], ["---"] * len(rows[0])]
-    lines += [[_cell(value) for value in row.values()] for row in rows]
+    lines = [[_cell(name, width) for name in rows[0]], ["---"] * len(rows[0])]
+    lines += [[_cell(value, width) for value in row.values()] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -22,8 +22,8 @@ def bar_chart(values: Mapping[str, float]) -> str:
     return table([{"": name, "value": value, " ": bars[name]} for name, value in values.items()])
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, width: int | None) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
-    text = " ".join(("" if value is None else str(value))[:CELL_LENGTH].split())
+    text = " ".join(("" if value is None else str(value))[:width].split())
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)

@@ -23,7 +23,8 @@ def describe(store: Store, manifest: Manifest, built: bool) -> dict[str, Any]:
         metadata["dagster/row_count"] = manifest.rows(main)
         metadata["dagster/column_schema"] = dg.TableSchema(columns)
         metadata["preview"] = dg.MetadataValue.md(markdown.table(next(file.iter_batches(PREVIEW_ROWS)).to_pylist()))
-    metadata |= {name: dg.MetadataValue.md(n) if isinstance(n, str) else n for name, n in manifest.notes.items()}
+    notes = {name: note for name, note in manifest.notes.items() if not name.startswith("_")}
+    metadata |= {name: dg.MetadataValue.md(n) if isinstance(n, str) else n for name, n in notes.items()}
     if manifest.warnings:
         metadata["warnings"] = dg.MetadataValue.text("\n".join(manifest.warnings))
     return metadata

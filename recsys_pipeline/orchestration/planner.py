@@ -3,7 +3,7 @@
 Dagster's own staleness ignores settings and wide dependencies, so manifests carry fingerprints instead.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from recsys_pipeline.orchestration.stage import Stage
 from recsys_pipeline.project.project import Project
 from recsys_pipeline.store.fingerprint import code_version, fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest
+
+FAILURES = "_failures"  # why a partition was withdrawn
 
 
 class CheckError(UserError):
@@ -31,9 +33,12 @@ class Step(NamedTuple):
 
 
 class Planner:
-    def __init__(self, project: Project) -> None:
-        self.project, self.store = project, project.store
+    def __init__(self, project: Project, skip: Collection[str] = (), requested: Collection[str] = ()) -> None:
+        self.project, self.store, self._requested = project, project.store, requested
         self.stages = {stage.name: stage for stage in ordered_stages(project.study)}
+        self._skipped = set(skip)
+        for stage in self.stages.values():
+            self._skipped |= {stage.name} if self._skipped & set(stage.deps) else set()
 
     def phases(self) -> list[list[Stage]]:
         """Consecutive stages with the same partitions, which can share a Dagster run."""
@@ -56,7 +61,10 @@ class Planner:
         steps: dict[tuple[str, str], Step] = {}
         for stage in self.stages.values() if stages is None else stages:
             for key in self.project.keys(stage.scope):
-                if self.withheld(stage, key):
+                unasked = stage.on_request(self.project.study) and stage.name not in self._requested
+                if stage.name in self._skipped or self.withheld(stage, key):
+                    continue
+                if unasked and not self.store.manifest(stage.name, key):
                     continue
                 changing = next((name for name, own in self.inputs(stage, key) if (name, own) in steps), None)
                 if reason := f"{changing} may change" if changing else self.staleness(stage, key):
@@ -80,16 +88,20 @@ class Planner:
         return None if manifest.fingerprint == self._fingerprint(stage, key) else "its inputs, settings or code changed"
 
     def missing_input(self, stage: Stage, key: str) -> tuple[str, str] | None:
-        """A study-wide asset makes do with the folds that exist. All other inputs are required."""
+        """A study-wide asset makes do with the folds that exist, and without what nobody asked for."""
         for name, own in self.inputs(stage, key):
             optional = stage.scope == "study" and self.stages[name].scope == "fold"
+            optional |= self.stages[name].on_request(self.project.study)
             if not optional and not self.store.manifest(name, own):
                 return name, own
         return None
 
     def materialize(self, stage: Stage, key: str) -> tuple[Manifest, bool]:
         """The partition's manifest, and whether it had to be built."""
-        self.store.create()
+        with self.project.locked():
+            return self._materialize(stage, key)
+
+    def _materialize(self, stage: Stage, key: str) -> tuple[Manifest, bool]:
         if reason := self.withheld(stage, key):
             self.withdraw(stage, key)
             raise UserError(reason)
@@ -103,7 +115,10 @@ class Planner:
         manifest.fingerprint, manifest.scope = inputs, stage.scope
         if any(check.blocking and not check.passed for check in manifest.checks):
             self.withdraw(stage, key)
-            raise CheckError(stage, key, manifest.checks)
+            error = CheckError(stage, key, manifest.checks)
+            self.store.publish(FAILURES, f"{stage.name}.{key}", Manifest(warnings=[str(error)]))
+            raise error
+        self.store.revoke(FAILURES, f"{stage.name}.{key}")
         self.store.publish(stage.name, key, manifest)
         return manifest, True
 
@@ -115,11 +130,29 @@ class Planner:
                 self.withdraw(later, key if later.scope == stage.scope else self.project.keys("study")[0])
 
     def forget_unused(self) -> None:
-        """Revoke the assets that the study no longer has, so that their tables do not linger."""
+        """Revoke what the study no longer has or now withholds, so that it does not linger, and what is asked anew."""
+        for stage in self.stages.values():
+            for key in self.store.keys(stage.name):
+                if stage.name in self._requested or (stage.scope == "fold" and self.withheld(stage, key)):
+                    self.store.revoke(stage.name, key)
         for asset in self.store.assets():
             if not asset.startswith("_") and asset not in self.stages:
                 for key in self.store.keys(asset):
                     self.store.revoke(asset, key)
+
+    def fold_problems(self) -> list[str]:
+        """Each current fold that is missing, failed or stale, at the first asset where it is."""
+        problems = {}
+        for stage in reversed(self.stages.values()):
+            for key in self.project.keys("fold") if stage.scope == "fold" else ():
+                if self.withheld(stage, key):
+                    continue
+                if not (manifest := self.store.manifest(stage.name, key)):
+                    failure = self.store.manifest(FAILURES, f"{stage.name}.{key}")
+                    problems[key] = failure.warnings[0] if failure else f"Fold {key} is missing its {stage.name}."
+                elif manifest.fingerprint != self._fingerprint(stage, key):
+                    problems[key] = f"Fold {key} is stale: its {stage.name} predate a change. Run the study again."
+        return [problems[key] for key in sorted(problems)]
 
     def _fingerprint(self, stage: Stage, key: str) -> str:
         inputs = [

@@ -1,28 +1,40 @@
 """Bringing a whole study up to date through Dagster, with no daemon."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import groupby
 
 import dagster as dg
 
 from recsys_pipeline.orchestration.graph import build_definitions, job_name
-from recsys_pipeline.orchestration.home import dagster_home
+from recsys_pipeline.orchestration.home import close_abandoned_runs, dagster_home, process_tag
 from recsys_pipeline.orchestration.partitions import register_partitions
 from recsys_pipeline.orchestration.planner import CheckError, Planner, Step
 from recsys_pipeline.project.project import Project
+from recsys_pipeline.project.watching import file_versions, note_seen
 
 RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def run_study(project: Project) -> list[CheckError]:
-    """Run what is out of date. A fold that fails its checks is returned, and the other folds go on."""
-    planner = Planner(project)
+def run_study(
+    project: Project,
+    skip: Collection[str] = (),
+    requested: Collection[str] = (),
+    instance: dg.DagsterInstance | None = None,
+) -> list[CheckError]:
+    """Run what is out of date. A fold that fails its checks is returned, and the other folds go on.
+
+    `skip` names assets to leave, with all that reads them, and `requested` those to build in any case.
+    """
+    planner = Planner(project, skip, requested)
     failures: list[CheckError] = []
-    if not project.ready("trained_variants"):
-        project.pool.warm()
-    definitions = build_definitions(project, shared=True)
-    with dg.DagsterInstance.from_config(str(dagster_home(project.store))) as instance:
+    with project.locked(), ExitStack() as stack:
+        if not project.ready("trained_variants"):
+            project.pool.warm()
+        versions, definitions = file_versions(project), build_definitions(project, shared=True)
+        instance = instance or stack.enter_context(dg.DagsterInstance.from_config(str(dagster_home(project.store))))
+        close_abandoned_runs(instance)
         planner.forget_unused()
         for phase in planner.phases():
             if failures and not project.ready("folds", "validation"):
@@ -32,11 +44,12 @@ def run_study(project: Project) -> list[CheckError]:
                 assets = [dg.AssetKey(name) for name in dict.fromkeys(step.stage.name for step in steps)]
                 job = definitions.resolve_job_def(job_name(phase))
                 try:
-                    job.execute_in_process(QUIET, instance, asset_selection=assets, tags=tags)
+                    job.execute_in_process(QUIET, instance, asset_selection=assets, tags=tags | process_tag())
                 except CheckError as error:
                     if phase[0].scope != "fold":
                         raise
                     failures.append(error)
+        note_seen(project, versions)
     return failures
 
 

@@ -22,6 +22,8 @@ class Stage:
     deps: Sequence[str] = ()  # those that do not apply to the study are ignored
     checks: Mapping[str, str] = field(default_factory=dict)  # each check's description
     applies: Callable[[Study], bool] = lambda study: True
+    # If so, it is first built when someone asks for it, and is kept up to date from then on.
+    on_request: Callable[[Study], bool] = lambda study: False
     # Why a partition may not be built yet, if so. All that reads it for the same fold then waits too.
     withheld: Callable[[Project, str], str | None] = lambda project, key: None
     # Whatever decides the result, other than the code and the content of `deps`.

@@ -1,6 +1,6 @@
 """Folds, variants, fitted models, lists and hits, read back from the store."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 import safetensors.numpy
 from threadpoolctl import threadpool_limits
 
-from recsys_pipeline.arrays import Ids, Ints, offsets_of, positions
+from recsys_pipeline.arrays import Ids, Ints, offsets_of
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.metrics.targets import Hits, Targets
-from recsys_pipeline.metrics.views import Debiaser
+from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.models.base import Recommender, State
 from recsys_pipeline.project.project import Project
 from recsys_pipeline.splits.calendar import ALL
@@ -60,9 +59,9 @@ def load_model(project: Project, fold: Fold, variant: str) -> Recommender[Any]:
 class StoredLists:
     """A fold's checked lists, for any variant."""
 
-    def __init__(self, project: Project, fold: Fold) -> None:
+    def __init__(self, project: Project, fold: Fold, files: Mapping[str, str] | None = None) -> None:
         self._store, self._fold = project.store, fold
-        self._files: dict[str, str] = project.require("recommendations", fold.window.fold).details["lists"]
+        self._files = project.require("recommendations", fold.window.fold).details["lists"] if files is None else files
         self.variants = list(self._files)
 
     def read(self, variant: str, test: str, item_ids: Ids | None = None) -> Ints:
@@ -72,24 +71,11 @@ class StoredLists:
         return read_lists(path, pool, self._fold.queries[pool].ids, item_ids)
 
 
-def load_debiaser(project: Project, fold: Fold, test: str) -> Debiaser:
-    """A test's targets, ready to give their views."""
-    targets = Targets.from_table(fold.targets[test], fold.queries[pool_of(test)].ids, fold.train.item_ids)
-    return Debiaser(targets)
-
-
-@dataclass(frozen=True)
-class ScoredTest:
-    """One test of one fold. Any metric in any view follows from this, without the lists."""
-
-    fold: Fold
-    debiaser: Debiaser
-    hits: dict[str, Hits]
-    user_ids: Ids  # whose each query is
-
-    @property
-    def targets(self) -> Targets:
-        return self.debiaser.targets
+def load_predictions(project: Project, fold: str) -> tuple[pa.Table, ParquetTables]:
+    """The impressions that rankers have not trained on, and each ranker's `chance` for them."""
+    trained = project.require("trained_rankers", fold)
+    paths = dict(zip(trained.details["trials"], project.store.paths([trained], "_predictions"), strict=True))
+    return project.table("folds", "_labels", fold), ParquetTables(paths)
 
 
 def hits_table(test: str, hits: dict[str, Hits]) -> pa.Table:
@@ -98,13 +84,10 @@ def hits_table(test: str, hits: dict[str, Hits]) -> pa.Table:
     return pa.table({"test": pa.repeat(test, len(variant)), "variant": variant, **columns})
 
 
-def load_scored(project: Project, fold: Fold, test: str) -> ScoredTest:
-    key = fold.window.fold
-    variants = project.require("metrics", key).details["variants"]
-    table = project.table("metrics", "_hits", key).filter(pc.field("test") == test)
+def load_hits(project: Project, fold: str, test: str) -> dict[str, Hits]:
+    """Any metric in any view follows from these, without the lists."""
+    variants = project.require("metrics", fold).details["variants"]
+    table = project.table("metrics", "_hits", fold).filter(pc.field("test") == test)
     offsets = offsets_of(table["variant"].to_numpy(), len(variants))
     columns = [np.split(table[name].to_numpy().copy(), offsets[1:-1]) for name in Hits._fields]
-    hits = {variant: Hits(*own) for variant, *own in zip(variants, *columns, strict=True)}
-    debiaser, queries = load_debiaser(project, fold, test), fold.tables["queries"].combine_chunks()
-    rows = positions(debiaser.targets.query_ids, queries["query_id"].chunk(0))
-    return ScoredTest(fold, debiaser, hits, queries["user_id"].chunk(0).take(rows))
+    return {variant: Hits(*own) for variant, *own in zip(variants, *columns, strict=True)}

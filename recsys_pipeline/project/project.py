@@ -1,34 +1,40 @@
 """A study with its store: what every stage and command starts from."""
 
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.splits.calendar import ALL, Window, week_partitions, window_of, windows
 from recsys_pipeline.store.manifest import Manifest, Scope
-from recsys_pipeline.store.store import Store
+from recsys_pipeline.store.remote import open_store
 from recsys_pipeline.study.study import load_study
 
 if TYPE_CHECKING:
+    from recsys_pipeline.sweep.cluster import DaskPool
     from recsys_pipeline.sweep.pool import LocalPool
 
 Progress: TypeAlias = Callable[[str, int, int], None]  # what is being done, how much of it is, and of how many
 
 
 class Project:
-    def __init__(self, study_path: Path, store: Path | None = None) -> None:
+    def __init__(self, study_path: Path, store: str | Path | None = None) -> None:
         self.study_path = Path(os.path.abspath(study_path))
         self.study = load_study(study_path)
-        self.store = Store(store or self.study_path.parent / ".recsys" / study_path.stem)
+        self.store = open_store(store or self.study_path.parent / ".recsys" / study_path.stem)
+        if (folder := str(self.study_path.parent)) not in sys.path:
+            sys.path.append(folder)  # for model classes that lie beside the study
         self.progress: Progress = lambda label, done, total: None
         self.fitted: set[str] = set()  # the keys of the trials that this process has run
-        self._pool: LocalPool | None = None
+        self._pool: LocalPool | DaskPool | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -38,12 +44,32 @@ class Project:
             self._pool.close()
 
     @property
-    def pool(self) -> "LocalPool":
+    def pool(self) -> "LocalPool | DaskPool":
+        from recsys_pipeline.sweep.cluster import DaskPool
         from recsys_pipeline.sweep.pool import LocalPool
 
         if self._pool is None or self._pool.closed:
-            self._pool = LocalPool(self.study.compute)
+            compute = self.study.compute
+            self._pool = DaskPool(compute) if compute.dask else LocalPool(compute)
         return self._pool
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One writer at a time, so a second waits. The system frees the lock of a process that is killed."""
+        self.store.create()
+        lock = FileLock(self.store.root / "writing.lock", is_singleton=True)
+        nested = lock.is_locked
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            self.progress("Waiting for another run on this store", 0, 1)
+            lock.acquire()
+        try:
+            if not nested:
+                self.store.refresh()
+            yield
+        finally:
+            lock.release()
 
     def weeks(self) -> dict[str, list[str]]:
         """Each weekly partition's weeks. There are none until the log has been read."""

@@ -10,6 +10,8 @@ from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.store.fingerprint import code_version, fingerprint
 from recsys_pipeline.store.manifest import Manifest
 from recsys_pipeline.store.tables import ParquetTables
+from recsys_pipeline.sweep.diagnosis import DiagnosisTask
+from recsys_pipeline.sweep.ranking import RankTask
 from recsys_pipeline.sweep.tasks import ListTask, Task
 from recsys_pipeline.sweep.trials import Trial, run_trials, trials_table
 from recsys_pipeline.sweep.variants import Variant
@@ -24,8 +26,9 @@ def list_task(project: Project, key: str) -> ListTask:
     fold, manifest = load_fold(project, key), project.require("folds", key)
     files = {name: manifest.tables[name][0] for name in Fold.VISIBLE}
     window, depth = Window(key, start=fold.window.start, end=fold.window.end), project.study.evaluation.depth
+    split = fold.split.model_dump(exclude={"min_known_queries"})
     return ListTask(
-        fingerprint(files, window, fold.split.model_dump(exclude={"min_known_queries"}), depth, code_version("splits")),
+        fingerprint(files, window, split, depth, code_version("splits")),
         ParquetTables({name: project.store.path(file) for name, file in files.items()}),
         fold_size(manifest),
         window,
@@ -33,6 +36,31 @@ def list_task(project: Project, key: str) -> ListTask:
         depth,
         manifest.rows("_requests"),
     )
+
+
+def rank_task(project: Project, key: str, kind: type[RankTask] = RankTask) -> RankTask:
+    manifest, numeric = project.require("folds", key), project.study.impressions.numeric
+    file = manifest.tables["_impressions"][0]
+    tables, size = ParquetTables({"_impressions": project.store.path(file)}), fold_size(manifest)
+    return kind(
+        fingerprint(kind.__name__, file, numeric, code_version("sweep")),
+        tables,
+        size._replace(events=file.rows),
+        numeric,
+    )
+
+
+def diagnosis_task(project: Project, key: str, variants: Sequence[Variant]) -> DiagnosisTask:
+    task, evaluation = list_task(project, key), project.study.evaluation
+    blobs = project.require("trained_variants", key).blobs
+    files = {own.id: blobs[own.id] for own in variants if own.id in blobs}
+    files["targets"] = project.require("folds", key).tables["targets"][0]
+    tables = ParquetTables({**task.tables.sources, **{name: project.store.path(file) for name, file in files.items()}})
+    objective = evaluation.stated_objective
+    own_key = fingerprint(
+        task.key, files["targets"], evaluation.all_k, evaluation.beam_widths, objective.k, objective.test
+    )
+    return DiagnosisTask(own_key, tables, task.size, task.window, task.split, task.depth, task.queries, evaluation)
 
 
 def sweep(project: Project, task: Task, variants: Sequence[Variant], label: str) -> list[Trial]:

@@ -9,6 +9,7 @@ from recsys_pipeline.store.fingerprint import code_version, fingerprint
 from recsys_pipeline.store.store import Store
 
 DEMO_STORE = Path(".recsys/demo")
+ONLINE = "online.csv"
 
 
 def demo_shop(scale: float = 1.0) -> Shop:
@@ -23,6 +24,7 @@ def write_demo(store: Path, scale: float = 1.0) -> Path:
     study, stamp, version = folder / "demo.toml", folder / ".version", fingerprint(scale, code_version("simulation"))
     if not stamp.exists() or stamp.read_text() != version:
         write_shop(demo_shop(scale), folder)
+        (folder / ONLINE).unlink(missing_ok=True)  # it was another shop's
         stamp.write_text(version)
     if not study.exists():
         study.write_text(files(__package__).joinpath("demo.toml").read_text())

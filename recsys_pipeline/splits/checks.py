@@ -42,7 +42,13 @@ def _unavoidable_leak(db: Connection, split: Split) -> str:
 def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) -> Check:
     queries, known, unknown = counts["queries"], counts["known_queries"], counts["unknown_queries"]
     message = f"{known:,} known + {unknown:,} unknown = {queries:,} queries, with {counts['targets']:,} targets."
-    if known + unknown != queries or known != scalar(db, "SELECT count(DISTINCT query_id) FROM targets"):
+    unasked = [counts.get(f"{kind}_sessions", 0) for kind in ("no_view", "already_purchased", "unsampled")]
+    if "sessions" in counts:
+        kinds = "{:,} have no product view, {:,} purchased before it and {:,} are not sampled".format(*unasked)
+        message = f"Of {counts['sessions']:,} sessions, {kinds}. {message}"
+    if counts.get("sessions", 0) > sum(unasked) + queries:
+        problem = "These counts do not add up to the sessions."
+    elif known + unknown != queries or known != scalar(db, "SELECT count(DISTINCT query_id) FROM targets"):
         problem = "These counts disagree with the targets."
     elif not _count(db, "FROM pairs WHERE weight > 0"):
         problem = "No positive event precedes the test. Use fewer split.folds, a longer log, or a wider [relevance]."
@@ -51,6 +57,8 @@ def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) ->
             f"That is under split.min_known_queries = {split.min_known_queries}. Lower it, widen [relevance] or "
             "split.window_weeks, or set log.end if stray dates lie in the future."
         )
+        if split.protocol == "next-purchase":
+            problem += " Event types must be named `view` and `purchase`; log.events renames them."
     else:
         return Check(name="known_target_counts", passed=True, message=message)
     return Check(name="known_target_counts", passed=False, message=f"{message} {problem}")

@@ -55,7 +55,8 @@ def _code_training(db: Connection) -> None:
             train.* EXCLUDE (time, user_id, item_id, session_id)
         FROM train JOIN users USING (user_id) LEFT JOIN catalogue USING (item_id);
         CREATE TABLE pairs AS
-        SELECT user, item, max(weight) AS weight, max(time) FILTER (weight > 0) AS last_positive
+        SELECT user, item, max(weight) AS weight, max(time) FILTER (weight > 0) AS last_positive,
+            count(*)::INTEGER AS events
         FROM coded WHERE item >= 0 GROUP BY ALL""")
 
 
@@ -95,6 +96,14 @@ def fold_queries(db: Connection, fold: str) -> Iterator[tuple[str, str]]:
         f"""SELECT DISTINCT {"NULL::VARCHAR AS " if positives_only else ""}query_id, code AS item
         FROM further JOIN catalogue USING (item_id) WHERE exposure = 'dense' ORDER BY ALL""",
     )
+    yield (
+        "_shown",  # what users outside a dense test saw after training
+        """SELECT DISTINCT user_id, code AS item FROM outcomes JOIN catalogue USING (item_id)
+        WHERE exposure = 'logged' AND EXISTS (FROM further WHERE exposure = 'dense')
+            AND user_id NOT IN (SELECT user_id FROM further WHERE exposure = 'dense') ORDER BY ALL""",
+    )
+    if scalar(db, "SELECT count(*) FROM duckdb_views() WHERE view_name = 'silent'"):
+        yield "_silent", "FROM silent ORDER BY ALL"
     yield "queries", f"SELECT {literal(fold)} AS fold, * FROM queries ORDER BY query_id"
     yield "targets", f"SELECT {literal(fold)} AS fold, * FROM targets ORDER BY test, query_id, item_id"
 

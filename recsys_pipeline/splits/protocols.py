@@ -8,6 +8,7 @@ It defines four tables or views:
     context   query_id and the rows of `log` that the query itself brings along
     outcomes  query_id and the rows of `log` that judge its list; those with a weight become targets
 
+It may also define `silent`: the query_id of sessions with no event after their query.
 It returns any further counts for the `folds` table.
 """
 

@@ -118,6 +118,12 @@ class Training:
         return np.bincount(self.positives.indices, minlength=self.n_items)
 
     @cached_property
+    def exposure(self) -> Ints:
+        """The number of training events on each item, positive or not."""
+        pairs = self._tables["_pairs"]
+        return np.bincount(pairs["item"].to_numpy(), pairs["events"].to_numpy(), self.n_items).astype(np.int64)
+
+    @cached_property
     def most_popular(self) -> Ints:
         return np.argsort(-self.popularity, kind="stable").astype(np.int32)
 

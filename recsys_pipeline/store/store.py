@@ -9,9 +9,10 @@ A reader goes through a manifest, so it sees a whole result or none, whatever wr
 
 import json
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,6 +23,8 @@ from recsys_pipeline.store.fingerprint import file_digest
 from recsys_pipeline.store.manifest import Manifest, StoredFile
 
 FORMAT_VERSION = 1
+SCRATCH = "partial-"
+OWN_FOLDERS = ("files", "scratch")  # `recsys clean` deletes in them, so they must not be the user's
 
 
 class Store:
@@ -36,9 +39,21 @@ class Store:
                     "Upgrade recsys-pipeline, or pass another --store."
                 )
 
+    @property
+    def location(self) -> str:
+        """What `--store` takes to open this store."""
+        return str(self.root)
+
+    def refresh(self) -> None:
+        """Take in what other machines have published."""
+
     def create(self) -> None:
         try:
             if not self._marker.exists():
+                for name in OWN_FOLDERS:
+                    theirs = [own for own in self.root.glob(f"{name}/*") if not own.name.startswith(SCRATCH)]
+                    if theirs and not self._marker.exists():  # another process may just have made the store
+                        raise UserError(f"{self.root} is no store, but has a folder `{name}`. Pass an empty --store.")
                 self.replace(self._marker, json.dumps({"format": FORMAT_VERSION}).encode())
         except OSError as error:
             raise UserError(f"{self.root}: cannot write the store ({error.strerror}). Pass --store DIR.") from None
@@ -53,6 +68,15 @@ class Store:
                     writer.write_batch(batch)
                     count += batch.num_rows
             return self._keep(scratch, table, ".parquet", count)
+
+    def manifest_of(self, tables: Mapping[str, Any], **fields: Any) -> Manifest:
+        """Store these Arrow tables or pandas frames. One without columns, as no rows give, is left out."""
+        arrows = {
+            name: rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
+            for name, rows in tables.items()
+        }
+        written = {name: [self.write(name, rows)] for name, rows in arrows.items() if rows.num_columns}
+        return Manifest(tables=written, **fields)
 
     def write_bytes(self, kind: str, content: bytes, suffix: str, rows: int = 0) -> StoredFile:
         with self._scratch() as scratch:
@@ -70,7 +94,14 @@ class Store:
         self.replace(self._manifest_path(asset, key), manifest.model_dump_json(indent=1).encode())
 
     def revoke(self, asset: str, key: str) -> None:
-        self._manifest_path(asset, key).unlink(missing_ok=True)
+        self.remove(self._manifest_path(asset, key))
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+
+    def stored_files(self) -> dict[str, int]:
+        """The size of every file, whether or not a manifest names it."""
+        return {path.relative_to(self.root).as_posix(): path.stat().st_size for path in self.root.glob("files/*/*")}
 
     def manifest(self, asset: str, key: str) -> Manifest | None:
         try:
@@ -107,7 +138,7 @@ class Store:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        path = self.root / "scratch" / uuid.uuid4().hex
+        path = self.root / "scratch" / f"{SCRATCH}{uuid.uuid4().hex}"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield path

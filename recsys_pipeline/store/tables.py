@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,13 @@ class ParquetTables(Mapping[str, pa.Table]):
     def __getitem__(self, name: str) -> pa.Table:
         source = self.sources[name]
         return pq.ParquetFile(source if isinstance(source, str) else pa.BufferReader(source)).read()
+
+    def content(self, name: str) -> bytes:
+        source = self.sources[name]
+        return Path(source).read_bytes() if isinstance(source, str) else source
+
+    def in_memory(self) -> "ParquetTables":
+        return ParquetTables({name: self.content(name) for name in self})
 
     def __contains__(self, name: object) -> bool:
         return name in self.sources

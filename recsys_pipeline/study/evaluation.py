@@ -37,6 +37,12 @@ class Objective(Section):
 DEFAULT_OBJECTIVE = Objective(iqr_coef=1.5)
 
 
+def _table_or_aligned(value: object) -> object:
+    if isinstance(value, str) and value != "aligned":
+        raise ValueError('write a table, such as { metric = "ndcg", k = 10, iqr_coef = 1.5 }, or "aligned".')
+    return Objective.model_validate(value) if isinstance(value, dict) else value
+
+
 class Evaluation(Section):
     k: Annotated[tuple[Cutoff, ...], BeforeValidator(as_list), Field(min_length=1, max_length=50)] = DEFAULT_K
     iqr_coefs: Numbers = DEFAULT_IQR_COEFS
@@ -45,7 +51,7 @@ class Evaluation(Section):
     horizons: Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(max_length=50)] = ()
     beam_widths: Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list), Field(max_length=50)] = (10, 50, 200)
     sample_seed: Seed = 0
-    objective: Objective | Literal["aligned"] = DEFAULT_OBJECTIVE
+    objective: Annotated[Objective | Literal["aligned"], BeforeValidator(_table_or_aligned)] = DEFAULT_OBJECTIVE
 
     @property
     def stated_objective(self) -> Objective:

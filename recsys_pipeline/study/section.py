@@ -1,6 +1,5 @@
 """What all sections of a study share: strict keys, paths, durations and readable errors."""
 
-import os
 import re
 from datetime import timedelta
 from typing import Annotated, Any
@@ -8,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from recsys_pipeline.errors import suggest
+from recsys_pipeline.locations import resolve
 
 
 class Section(BaseModel):
@@ -42,12 +42,7 @@ def as_list(value: Any) -> Any:
 
 def _resolve_paths(value: Any, info: ValidationInfo) -> Any:
     folder = (info.context or {}).get("folder", ".")
-    return [
-        os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
-        if isinstance(path, str) and "://" not in path
-        else path
-        for path in as_list(value)
-    ]
+    return [resolve(path, folder) if isinstance(path, str) else path for path in as_list(value)]
 
 
 def _parse_duration(value: Any) -> Any:

@@ -1,7 +1,9 @@
 """The sections that describe the user's files."""
 
 from datetime import date, datetime, timedelta
-from typing import Literal, Self
+from fnmatch import fnmatch
+from pathlib import PurePath
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator, model_validator
@@ -13,9 +15,36 @@ class Source(Section):
     """Where a table is, and how to read it."""
 
     path: Paths = Field(min_length=1)
+    files: Names = ("*",)  # which files of a folder
     header: Names | None = None  # column names, for a file that has none
-    where: str | None = None  # SQL over the file's columns, all of them text
+    delimiter: str | None = Field(None, min_length=1, max_length=4)
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    derive: dict[str, str] = {}  # further columns, as SQL over the file's columns, all of them text
+    where: str | None = None  # SQL likewise
+    drop_duplicates: bool = False  # rows of one file that are alike in every column
     extra: Names = ()  # further columns to keep, as text named `extra_<column>`
+    by_file: dict[str, dict[str, Any]] = {}  # a pattern of file names -> the keys that differ for those files
+
+    @model_validator(mode="after")
+    def _has_valid_keys_by_file(self) -> Self:
+        for pattern in self.by_file:
+            self.for_file(pattern)
+        return self
+
+    def for_file(self, path: str) -> Self:
+        for pattern, keys in self.by_file.items():
+            if fnmatch(PurePath(path).name, pattern):
+                return self.model_validate(self.model_dump(exclude={"by_file"}) | keys)
+        return self
+
+    @property
+    def roles(self) -> dict[str, str | None]:
+        """Each role's column."""
+        return dict(getattr(self, "columns", None) or {})
+
+    @property
+    def named_columns(self) -> list[str]:
+        return [*filter(None, self.roles.values()), *self.extra]
 
 
 class EventColumns(Section):
@@ -35,6 +64,7 @@ class EventColumns(Section):
 
 
 class Log(Source):
+    preset: str | None = None
     columns: EventColumns
     events: dict[str, str] = {}  # the file's event type -> ours
     time_format: str | None = None
@@ -70,6 +100,16 @@ class ItemColumns(Section):
 
 class Items(Source):
     columns: ItemColumns = ItemColumns()
+
+
+class UserColumns(Section):
+    user: str = "user_id"
+
+
+class Users(Source):
+    """Features for rankers, named in `extra`."""
+
+    columns: UserColumns = UserColumns()
 
 
 class FurtherTest(Source):

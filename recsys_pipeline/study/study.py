@@ -4,15 +4,17 @@ import tomllib
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.study.compute import Compute
+from recsys_pipeline.locations import resolve
+from recsys_pipeline.study.compute import Automation, Compute
 from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.study.impressions import Impressions
-from recsys_pipeline.study.section import Names, Section, explain
+from recsys_pipeline.study.presets import apply_preset
+from recsys_pipeline.study.section import Names, Section, as_list, explain
 from recsys_pipeline.study.serving import Serving
-from recsys_pipeline.study.sources import FurtherTest, Items, Log
+from recsys_pipeline.study.sources import FurtherTest, Items, Log, Users
 from recsys_pipeline.study.split import Relevance, Split
 from recsys_pipeline.study.verdict import Online, Search, Verdict
 
@@ -21,6 +23,7 @@ class Study(Section):
     hypotheses: Names = ()  # written down before a sealed holdout is opened
     log: Log
     items: Items | None = None
+    users: Users | None = None
     relevance: Relevance = Relevance()
     split: Split = Split()
     tests: tuple[FurtherTest, ...] = ()
@@ -31,9 +34,54 @@ class Study(Section):
     impressions: Impressions = Impressions()
     serving: Serving | None = None
     compute: Compute = Compute()
+    automation: Automation = Automation()
     # Each family checks its own parameters when the grid is expanded.
     models: tuple[dict[str, Any], ...] = ()
     rankers: tuple[dict[str, Any], ...] = ()
+
+    @field_validator("models", mode="after")
+    @classmethod
+    def _resolve_paths(cls, grids: tuple[dict[str, Any], ...], info: ValidationInfo) -> tuple[dict[str, Any], ...]:
+        """Outside lists are named by a `path`, which is relative to the study like any other."""
+        folder = (info.context or {}).get("folder", ".")
+        return tuple(
+            grid | {"path": [resolve(str(path), folder) for path in as_list(grid["path"])]} if "path" in grid else grid
+            for grid in grids
+        )
+
+    @property
+    def item_source(self) -> Items | None:
+        """The item table, with the column that `evaluation.strata` names."""
+        items, strata = self.items, self.evaluation.strata
+        if items is None or strata in (None, "categories", items.columns.categories, *items.extra):
+            return items
+        return items.model_copy(update={"extra": (*items.extra, strata)})
+
+    @model_validator(mode="after")
+    def _has_the_sections_it_relies_on(self) -> Self:
+        evaluation, split = self.evaluation, self.split
+        mistakes = {
+            "evaluation.strata names a column of the item table. Add [items].": evaluation.strata and not self.items,
+            'objective = "aligned" needs online results. Add [online].': (
+                evaluation.objective == "aligned" and not self.online
+            ),
+            'evaluation.horizons needs split.protocol = "next-purchase".': (
+                evaluation.horizons and split.protocol != "next-purchase"
+            ),
+            "evaluation.horizons cannot exceed split.horizon. Raise that.": (
+                any(horizon > split.horizon for horizon in evaluation.horizons)
+            ),
+            "split.sealed needs a holdout, which the window and next-purchase protocols have.": (
+                split.sealed and not (split.holdout and split.has_windows)
+            ),
+            "impressions.labels must be among log.extra. Add them there.": (
+                set(self.impressions.labels) - set(self.log.extra) and self.rankers
+            ),
+        }
+        for message, made in mistakes.items():
+            if made:
+                raise ValueError(message)
+        return self
 
     @model_validator(mode="after")
     def _has_the_columns_it_relies_on(self) -> Self:
@@ -56,7 +104,10 @@ def load_study(path: Path) -> Study:
     """Read a study file. Paths in it are relative to its folder."""
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Study.model_validate(content, context={"folder": path.absolute().parent})
+        folder = str(path.absolute().parent)
+        return Study.model_validate(apply_preset(content, folder), context={"folder": folder})
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Give a study file; `recsys init LOG` writes one.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

@@ -1,15 +1,42 @@
 """The sections that decide how a winner is searched for, chosen and checked."""
 
-from recsys_pipeline.study.section import Paths, Section
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from recsys_pipeline.study.evaluation import HitMetric
+from recsys_pipeline.study.section import Paths, Section, Seed
+
+AnyMetric = Literal[HitMetric, "popularity", "novelty", "diversity", "coverage", "serendipity"]
+AlignMethod = Literal["ranks", "smoothed"]
 
 
 class Online(Section):
-    path: Paths
+    """The evidence against which objectives are checked: A/B results, or a test that stands in for them."""
+
+    path: Paths = Field((), max_length=1)
+    test: Literal["random", "dense"] | None = None
+    method: AlignMethod = "ranks"
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.path) == bool(self.test):
+            raise ValueError('give either a `path` to online results, or test = "random" or "dense".')
+        return self
 
 
 class Search(Section):
     """How ranges in `[[models]]` are searched."""
 
+    method: Literal["tpe", "random"] = "tpe"
+    trials: int = Field(30, ge=1, le=10_000)  # for each entry that has a range
+    seed: Seed = 0
+
 
 class Verdict(Section):
     """How variants are compared."""
+
+    converged_share: float = Field(0.5, ge=0, le=1)  # of the best precision on the full test
+    pareto: tuple[AnyMetric, AnyMetric] = ("precision", "serendipity")
+    sampling_seeds: int = Field(50, ge=1, le=10_000)
+    seed: Seed = 0  # of the bootstrap and the permutations

@@ -27,6 +27,10 @@ class Product:
     details: dict[str, Any] = field(default_factory=dict)
 
 
+def trial_memory(variant: Variant, size: Size) -> int:
+    return variant.model().memory(size) + 40 * size.pairs
+
+
 @dataclass(frozen=True)
 class Task(ABC):
     """One fold's work, the same for every variant. A worker keeps the latest task, with all that it has cached."""
@@ -35,8 +39,13 @@ class Task(ABC):
     tables: ParquetTables
     size: Size
 
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Equal for tasks between which a worker need not tell."""
+        return self.key, *self.tables
+
     def memory(self, variant: Variant) -> int:
-        return variant.model().memory(self.size) + 40 * self.size.pairs
+        return trial_memory(variant, self.size)
 
     @abstractmethod
     def run(self, variant: Variant) -> Product: ...

@@ -9,6 +9,7 @@ import pyarrow as pa
 from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.manifest import Manifest
 from recsys_pipeline.store.store import Store
+from recsys_pipeline.sweep.cluster import DaskPool
 from recsys_pipeline.sweep.pool import GB, LocalPool
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.variants import Variant
@@ -31,7 +32,7 @@ def trial_key(task: Task, variant: Variant) -> str:
 
 
 def run_trials(
-    task: Task, variants: Sequence[Variant], store: Store, pool: LocalPool, on_trial: Callable[[Trial], None]
+    task: Task, variants: Sequence[Variant], store: Store, pool: LocalPool | DaskPool, on_trial: Callable[[Trial], None]
 ) -> list[Trial]:
     """A trial for each variant, in their order. One that fails has its reason, and the rest go on."""
     trials: dict[str, Trial] = {}

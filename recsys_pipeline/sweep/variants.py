@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import product
+from pathlib import PurePath
 from typing import Any, Self
 
 import pyarrow as pa
@@ -39,8 +40,13 @@ class Variant:
             raise UserError(f"{family}: {explain(error)}") from None
         changed = sorted(config.model_dump(mode="json", exclude_defaults=True).items())
         name = family if kind == "recommender" else f"{family}_{kind}"
-        readable = "-".join([name, *(f"{key}={_spell(value)}" for key, value in changed)])
+        readable = "-".join([name, *(f"{key}={_spell(key, value)}" for key, value in changed)])
         return cls(readable, kind, family, config.model_dump(mode="json"))
+
+    @property
+    def without_seed(self) -> str:
+        """Equal for variants that differ in their seed alone."""
+        return json.dumps([self.kind, self.family, {**self.params, "seed": None}], sort_keys=True)
 
     def model(self) -> Model[Any]:
         """A model that is not fitted yet."""
@@ -48,22 +54,25 @@ class Variant:
         return family(family.Config.model_validate(self.params))
 
 
-def _spell(value: object) -> str:
+def _spell(key: str, value: object) -> str:
     if isinstance(value, str):
-        return value
+        return PurePath(value).name if key == "path" else value
     return json.dumps(value, separators=(",", ":"), sort_keys=True).removesuffix(".0")
 
 
 def study_variants(study: Study) -> list[Variant]:
     """Every variant that the study spells out, once. With no models and no rankers, the built-in sweep."""
     models = study.models or (() if study.rankers else builtin_sweep())
-    grids = [("recommender", "models", grid) for grid in models] + [("ranker", "rankers", g) for g in study.rankers]
+    grids = [("recommender", "models", grid) for grid in models if not has_ranges(grid)]
+    grids += [("ranker", "rankers", grid) for grid in study.rankers]
     if (count := sum(math.prod(len(as_list(axis)) for axis in grid.values()) for *_, grid in grids)) > MAX_VARIANTS:
         raise UserError(f"the grids spell out {count:,} variants, and the limit is {MAX_VARIANTS:,}. Shorten a list.")
     variants: dict[str, Variant] = {}
     for kind, section, grid in grids:
         try:
-            variants |= {variant.id: variant for variant in expand(grid, kind)}
+            for variant in expand(grid, kind):
+                if variants.setdefault(variant.id, variant) != variant:
+                    raise UserError(f"two variants would be named {variant.id}. Rename one of their files.")
         except UserError as error:
             raise UserError(f"[[{section}]] {error}") from None
     for variant in variants.values() if study.log.columns.time is None else ():
@@ -75,6 +84,11 @@ def study_variants(study: Study) -> list[Variant]:
     return list(variants.values())
 
 
+def has_ranges(grid: Mapping[str, Any]) -> bool:
+    """A table in place of a value is a range, which is searched and not spelled out."""
+    return any(isinstance(axis, dict) for axis in grid.values())
+
+
 def expand(grid: Mapping[str, Any], kind: str = "recommender") -> Iterator[Variant]:
     """Every list in a grid is an axis."""
     if "family" not in grid:
@@ -83,7 +97,8 @@ def expand(grid: Mapping[str, Any], kind: str = "recommender") -> Iterator[Varia
         raise UserError(f"{empty[0]} is an empty list. Give it a value, or remove it.")
     for values in product(*map(as_list, grid.values())):
         params = dict(zip(grid, values, strict=True))
-        yield Variant.of(str(params.pop("family")), params, kind)
+        family = str(params.pop("family"))
+        yield from (Variant.of(family, own, kind) for own in family_class(kind, family).spell_out(params))
 
 
 def builtin_sweep() -> Sequence[dict[str, Any]]:

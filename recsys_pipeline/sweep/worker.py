@@ -16,11 +16,13 @@ import safetensors.numpy
 import scipy.linalg  # noqa: F401  (loaded first, so that its BLAS is among the limited ones)
 from threadpoolctl import ThreadpoolController
 
+from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.selection import select_best
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.variants import Variant
 
-_latest: dict[str, Task] = {}
+_latest: dict[tuple[str, ...], Task] = {}
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,18 @@ class Outcome:
 
 
 def run_trial(task: Task, variant: Variant, threads: int) -> Outcome:
-    if task.key not in _latest:
-        _latest.clear()
-        _latest[task.key] = task
+    with _one_at_a_time:  # a Dask worker may have several threads, which would share the task's caches
+        if task.identity not in _latest:
+            _latest.clear()
+            _latest[task.identity] = task
+        return _run(_latest[task.identity], variant, threads)
+
+
+def _run(task: Task, variant: Variant, threads: int) -> Outcome:
     started = time.perf_counter()
     try:
         with _thread_pools(variant.model().runtime).limit(limits=threads):
-            product = _latest[task.key].run(variant)
+            product = task.run(variant)
         arrays = {name: np.ascontiguousarray(array) for name, array in product.state.items()}
         return Outcome(
             {name: (_to_parquet(table), table.num_rows) for name, table in product.tables.items()},
@@ -48,7 +55,7 @@ def run_trial(task: Task, variant: Variant, threads: int) -> Outcome:
             time.perf_counter() - started,
         )
     except Exception as error:  # whatever a model raises is that variant's failure, not the sweep's
-        return Outcome(failure=f"{type(error).__name__}: {error}")
+        return Outcome(failure=str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}")
 
 
 @cache

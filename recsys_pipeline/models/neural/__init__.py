@@ -1,1 +1,1 @@
-"""The torch side of the neural families. Only `config` may be imported where torch is not wanted."""
+"""The neural families. Modules here import torch, except `config`, `recommender` and `sequences`."""

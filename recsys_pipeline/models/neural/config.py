@@ -1,8 +1,8 @@
 """The parameters of the training loop, which every neural family has. This module does not import torch."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from recsys_pipeline.models.base import Config
 
@@ -19,3 +19,20 @@ class NeuralConfig(Config):
     validation_share: Share = 0.1  # the end of training that decides when to stop; 0 runs all epochs
     patience: PositiveInt = 3  # epochs without a better validation loss
     device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class SequenceConfig(NeuralConfig):
+    """`batch_size` counts events. All epochs run by default, since lists go on improving after the loss stops."""
+
+    validation_share: Share = 0.0
+    factors: PositiveInt = 64
+    blocks: PositiveInt = 2
+    heads: PositiveInt = 2
+    max_length: PositiveInt = 50
+    dropout: Share = 0.2
+
+    @model_validator(mode="after")
+    def _heads_share_the_factors(self) -> Self:
+        if self.factors % self.heads:
+            raise ValueError("factors must be a multiple of heads.")
+        return self

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from recsys_pipeline.arrays import Ints, Mask
+from recsys_pipeline.arrays import Ints
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.base import State
 from recsys_pipeline.models.neural.config import NeuralConfig
@@ -132,11 +132,3 @@ def tensor_for(network: nn.Module, array: NDArray[Any]) -> Tensor:
 def shuffled_batches(rows: Ints, size: int, rng: np.random.Generator) -> list[Ints]:
     """The rows in a new order, in near-equal batches of at most `size`."""
     return np.array_split(rng.permutation(rows), math.ceil(len(rows) / size)) if len(rows) else []
-
-
-def validation_slice(times: Ints, config: NeuralConfig) -> Mask:
-    """The latest `validation_share` of the rows. Equal times, as in a log without any, are cut in a seeded order."""
-    order = np.lexsort((np.random.default_rng(config.seed).random(len(times)), times))
-    held = np.zeros(len(times), bool)
-    held[order[len(times) - int(config.validation_share * len(times)) :]] = True
-    return held

@@ -2,85 +2,27 @@
 
 from datetime import date
 
+import pyarrow as pa
+
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.logs.events import events_by_week, parse_events
-from recsys_pipeline.logs.items import read_items
-from recsys_pipeline.logs.reader import find_files
+from recsys_pipeline.logs.items import read_items, read_users
 from recsys_pipeline.logs.sessions import sessions_sql
 from recsys_pipeline.orchestration.markdown import bar_chart
 from recsys_pipeline.orchestration.stage import stage
+from recsys_pipeline.project.inputs import content_of, local_files
+from recsys_pipeline.project.parsing import check_rejected, parse_log
 from recsys_pipeline.project.project import Project
 from recsys_pipeline.splits.calendar import ALL
-from recsys_pipeline.sql import connect, literal, parquet, reader, scalar, stream
-from recsys_pipeline.store.fingerprint import code_version, file_digest, fingerprint
-from recsys_pipeline.store.manifest import Check, Manifest, StoredFile
-from recsys_pipeline.study.sources import Log, Source
+from recsys_pipeline.sql import connect, literal, parquet, reader, stream
+from recsys_pipeline.store.manifest import Manifest, StoredFile
+from recsys_pipeline.study.sources import FurtherTest, Log
 
-PARSED = "_parsed_files"
 REJECTED_CHECK = {"few_rejected_rows": "The share of unreadable rows is at most log.max_rejected_share."}
 
 
-def content_of(source: Source | None) -> object:
-    """How a source is read and what its files hold. Their times do not matter."""
-    return source and (source, {path: file_digest(path) for path in find_files(source)})
-
-
-def parse_file(project: Project, path: str, log: Log) -> Manifest:
-    """One file's events as a table `_<week>` for each week. An unchanged file is not parsed again."""
-    settings = log.model_dump(exclude={"path", "session_gap", "max_rejected_share"})
-    key = fingerprint(path, file_digest(path), settings, code_version("logs"))
-    if cached := project.store.reusable(PARSED, key):
-        return cached
-    with connect(log.timezone) as db:
-        parsed = parse_events(db, path, log)
-        manifest = Manifest(fingerprint=key, details={"left_out": parsed.left_out, "weeks": []})
-        manifest.details["last_day"] = parsed.last_day and parsed.last_day.isoformat()
-        manifest.add("rejected", project.store.write("rejected", parsed.rejected))
-        for week, events in events_by_week(db, log):
-            manifest.add(f"_{week}", project.store.write("raw_events", events))
-            manifest.details["weeks"].append(week)
-    project.store.publish(PARSED, key, manifest)
-    return manifest
-
-
-def parse_log(project: Project, log: Log) -> Manifest:
-    """All of a log's files as one manifest, checked for rejected rows."""
-    paths = find_files(log)
-    parsed: list[Manifest] = []
-    for path in paths:
-        project.progress("Reading files", len(parsed), len(paths))
-        parsed.append(parse_file(project, path, log))
-    project.progress("Reading files", len(paths), len(paths))
-    manifest = Manifest(notes={"files": len(paths), "rows left out": sum(own.details["left_out"] for own in parsed)})
-    for own in parsed:
-        for table, files in own.tables.items():
-            manifest.add(table, *files)
-    weeks = sorted({week for own in parsed for week in own.details["weeks"]})
-    last_day = max(filter(None, (own.details["last_day"] for own in parsed)), default=None)
-    manifest.details = {"weeks": weeks, "last_day": last_day}
-    events = sum(manifest.rows(f"_{week}") for week in weeks)
-    if not events and not manifest.rows("rejected"):
-        raise UserError(f"{paths[0]}: no events are left. Check the file, and any `where`, `start` and `end`.")
-    manifest.checks.append(_check_rejected(project, manifest, events, log.max_rejected_share))
-    if manifest.rows("rejected"):
-        manifest.warnings.append(manifest.checks[0].message)
-    return manifest
-
-
-def _check_rejected(project: Project, manifest: Manifest, events: int, limit: float) -> Check:
-    rejected = manifest.rows("rejected")
-    message = f"{rejected:,} of {rejected + events:,} rows were rejected"
-    if rejected:
-        with connect() as db:
-            rows = parquet(project.store.paths([manifest], "rejected"))
-            first = scalar(db, f"SELECT format('{{}} line {{}}: {{}}', file, line, reason) FROM {rows} LIMIT 1")
-        message += f" (first, {first}). The table `rejected` lists them"
-    passed = events > 0 and rejected <= limit * (rejected + events)
-    cure = "" if passed else " Mend them, leave them out with `where`, or raise log.max_rejected_share."
-    return Check(name="few_rejected_rows", passed=passed, message=f"{message}.{cure}")
-
-
-@stage("study", "logs", checks=REJECTED_CHECK, settings=lambda project, key: content_of(project.study.log))
+@stage(
+    "study", "logs", checks=REJECTED_CHECK, settings=lambda project, key: content_of(project.store, project.study.log)
+)
 def log_files(project: Project, key: str) -> Manifest:
     """The log's files, parsed and cut into weeks. It decides which weeks and folds there are."""
     manifest = parse_log(project, project.study.log)
@@ -92,22 +34,50 @@ def log_files(project: Project, key: str) -> Manifest:
 @stage(
     "study",
     "logs",
+    checks=REJECTED_CHECK,
     applies=lambda study: study.items is not None,
-    settings=lambda project, key: content_of(project.study.items),
+    settings=lambda project, key: content_of(project.store, project.study.item_source),
 )
 def items(project: Project, key: str) -> Manifest:
     """The item table: titles, text, categories and vectors."""
-    source = project.study.items
+    source = project.study.item_source
     assert source
     with connect() as db:
-        return Manifest(tables={"items": [project.store.write("items", read_items(db, find_files(source), source))]})
+        return _described(project, "items", *read_items(db, local_files(project.store, source), source))
+
+
+@stage(
+    "study",
+    "logs",
+    checks=REJECTED_CHECK,
+    applies=lambda study: study.users is not None,
+    settings=lambda project, key: content_of(project.store, project.study.users),
+)
+def users(project: Project, key: str) -> Manifest:
+    """The user table: features for rankers."""
+    source = project.study.users
+    assert source
+    with connect() as db:
+        return _described(project, "users", *read_users(db, local_files(project.store, source), source))
+
+
+def _described(project: Project, name: str, rows: pa.Table, rejected: pa.Table) -> Manifest:
+    manifest = project.store.manifest_of({name: rows, "rejected": rejected})
+    check_rejected(project, manifest, rows.num_rows)
+    return manifest
+
+
+def _columns(test: FurtherTest, log: Log) -> dict[str, object]:
+    if test.columns:
+        return {"columns": test.columns}
+    return {"columns": log.columns, "derive": test.derive or log.derive, "extra": test.extra or log.extra}
 
 
 def _test_logs(project: Project) -> list[tuple[str, Log]]:
     """Each further test is read like the log, with the log's columns unless it has its own."""
     log = project.study.log
     return [
-        (test.kind, log.model_copy(update={**dict(test), "columns": test.columns or log.columns}))
+        (test.kind, log.model_copy(update=test.model_dump(exclude={"kind"}) | _columns(test, log)))
         for test in project.study.tests
     ]
 
@@ -117,7 +87,7 @@ def _test_logs(project: Project) -> list[tuple[str, Log]]:
     "logs",
     checks=REJECTED_CHECK,
     applies=lambda study: bool(study.tests),
-    settings=lambda project, key: [(kind, content_of(log)) for kind, log in _test_logs(project)],
+    settings=lambda project, key: [(kind, content_of(project.store, log)) for kind, log in _test_logs(project)],
 )
 def further_tests(project: Project, key: str) -> Manifest:
     """The rows of the random and dense tests that the study names in `[[tests]]`."""
@@ -126,6 +96,7 @@ def further_tests(project: Project, key: str) -> Manifest:
         own = parse_log(project, log)
         manifest.add("rejected", *own.tables["rejected"])
         manifest.warnings += own.warnings
+        manifest.notes.setdefault("_parsed", []).extend(own.notes["_parsed"])
         checks += own.checks
         paths = [path for week in own.details["weeks"] for path in project.store.paths([own], f"_{week}")]
         replaced = f"{literal(kind)} AS exposure, coalesce(user_id, session_id) AS user_id"

@@ -1,16 +1,12 @@
 """Metric tables."""
 
-from functools import partial
-
-import numpy as np
 import pyarrow as pa
 
-from recsys_pipeline.metrics.beyond import Catalogue
-from recsys_pipeline.metrics.engine import METRICS_SCHEMA
-from recsys_pipeline.metrics.scoring import score_test
+from recsys_pipeline.metrics.fold_tests import score_fold
 from recsys_pipeline.orchestration.stage import stage
-from recsys_pipeline.project.loading import StoredLists, hits_table, load_debiaser, load_fold
+from recsys_pipeline.project.loading import StoredLists, hits_table, load_fold
 from recsys_pipeline.project.project import Project
+from recsys_pipeline.project.sealing import note_scored
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.sql import connect, literals, scalar
 from recsys_pipeline.store.manifest import Check, Manifest
@@ -20,28 +16,20 @@ from recsys_pipeline.study.evaluation import HIT_METRICS
 @stage(
     "fold",
     "evaluation",
-    deps=["recommendations", "folds"],
+    deps=["recommendations", "folds", "seal"],
     checks={"denominators_agree": "Every metric row rests on as many queries as its fold has."},
     settings=lambda project, key: project.study.evaluation,
 )
 def metrics(project: Project, key: str) -> Manifest:
     """Every metric of every variant, for each test, k and view. Hit metrics average over all known queries."""
     fold = load_fold(project, key)
-    lists, train = StoredLists(project, fold), fold.train
-    catalogue = Catalogue(train.popularity, int(np.count_nonzero(np.diff(train.positives.indptr))))
-    tests = list(fold.targets) if lists.variants else []
-    manifest, tables = Manifest(details={"variants": lists.variants, "tests": tests}), [METRICS_SCHEMA.empty_table()]
-    for test in tests:
-        debiaser = load_debiaser(project, fold, test)
-        lists_of = partial(lists.read, test=test, item_ids=debiaser.targets.item_ids)
-        scores = score_test(
-            debiaser, lists.variants, lists_of, catalogue, project.study.evaluation, fold=key, test=test
-        )
-        tables.append(scores.metrics)
-        manifest.add("_hits", project.store.write("_hits", hits_table(test, scores.hits)))
-        manifest.warnings += [f"{warning} ({test} test)" for warning in scores.warnings]
-    table = pa.concat_tables(tables)
-    manifest.add("metrics", project.store.write("metrics", table))
+    lists = StoredLists(project, fold)
+    table, scores = score_fold(fold, lists.variants, lists.read, project.study.evaluation)
+    manifest = project.store.manifest_of({"metrics": table}, details={"variants": lists.variants, "tests": [*scores]})
+    for test, own in scores.items():
+        manifest.add("_hits", project.store.write("_hits", hits_table(test, own.hits)))
+        manifest.warnings += [f"{warning} ({test} test)" for warning in own.warnings]
+    note_scored(project, key)
     manifest.checks.append(check_denominators(table, fold))
     return manifest
 

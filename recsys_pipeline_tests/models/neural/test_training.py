@@ -5,6 +5,7 @@ from torch import nn
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.neural.config import NeuralConfig
+from recsys_pipeline.models.neural.sequences import validation_slice
 from recsys_pipeline.models.neural.training import (
     choose_device,
     network_state,
@@ -12,7 +13,6 @@ from recsys_pipeline.models.neural.training import (
     shuffled_batches,
     tensor_for,
     train_network,
-    validation_slice,
 )
 
 X = np.random.default_rng(0).normal(size=(64, 3))
@@ -73,7 +73,7 @@ def test_a_missing_gpu_is_an_error_only_when_asked_for(monkeypatch):
 
 def test_the_validation_slice_is_the_end_of_training():
     times = np.random.default_rng(0).permutation(50)
-    assert sorted(times[validation_slice(times, NeuralConfig())]) == [45, 46, 47, 48, 49]
-    assert not validation_slice(times, NeuralConfig(validation_share=0)).any()
-    untimed = validation_slice(np.zeros(50, int), NeuralConfig())
+    assert sorted(times[validation_slice(times, 0.1, 0)]) == [45, 46, 47, 48, 49]
+    assert not validation_slice(times, 0, 0).any()
+    untimed = validation_slice(np.zeros(50, int), 0.1, 0)
     assert untimed.sum() == 5 and not untimed[-5:].all()

@@ -1,0 +1,40 @@
+"""`recsys align`."""
+
+import json
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from recsys_pipeline.cli.options import JsonOption
+from recsys_pipeline.errors import UserError
+
+
+class Method(StrEnum):
+    RANKS = "ranks"
+    SMOOTHED = "smoothed"
+
+
+def align(
+    offline: Annotated[str, typer.Option(metavar="FILE", help="A metrics table: variant, metric, k, iqr_coef, value.")],
+    online: Annotated[
+        str, typer.Option(metavar="FILE", help="variant, then value or users and conversions, and maybe experiment.")
+    ],
+    method: Annotated[Method, typer.Option(help="How the choice is made.")] = Method.RANKS,
+    converged_share: Annotated[
+        float, typer.Option(min=0, max=1, help="Leave out variants under this share of the best precision.")
+    ] = 0.5,
+    as_json: JsonOption = False,
+) -> None:
+    """Choose the offline objective that agrees best with online results, and say whether that could be luck."""
+    from recsys_pipeline.analysis import alignment
+    from recsys_pipeline.analysis.online import read_offline, read_online
+    from recsys_pipeline.analysis.verdict import alignment_sentences
+    from recsys_pipeline.cli.output import out
+
+    tables = read_offline(offline), read_online(online)
+    try:
+        found = alignment.align(*tables, method.value, converged_share).summary
+    except UserError as error:
+        raise UserError(f"{online}: {error}") from None
+    out.print(json.dumps(found) if as_json else "\n".join(alignment_sentences(found)), soft_wrap=True)

@@ -1,0 +1,62 @@
+"""`recsys evaluate`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from recsys_pipeline.errors import UserError
+
+
+def _file(text: str) -> Any:
+    return typer.Option(metavar="FILE", help=text, show_default=False)
+
+
+def evaluate(
+    recommendations: Annotated[str, _file("user_id (or query_id), item_id, rank or score, and optionally variant.")],
+    test: Annotated[str, _file("user_id (or query_id) and item_id. Every row is a target.")],
+    train: Annotated[str | None, _file("The same columns. Adds popularity, novelty, coverage, serendipity.")] = None,
+    items: Annotated[str | None, _file("item_id and categories, as in a|b. Adds diversity.")] = None,
+    k: Annotated[list[int] | None, typer.Option("--k", help="May be repeated. Default: 3, 5, 10.")] = None,
+    iqr_coef: Annotated[list[float] | None, typer.Option(help="May be repeated. Default: 15, from -1 to 50.")] = None,
+    min_value: Annotated[list[float] | None, typer.Option(help="Also count only targets of this value.")] = None,
+    stratify: Annotated[bool, typer.Option("--stratify", help="Debias within each set of categories.")] = False,
+    sample_seed: Annotated[int, typer.Option(help="The seed of the iqr_sampled view.")] = 0,
+    per_query: Annotated[
+        str | None, typer.Option(metavar="METRIC@K", help="Print each query's value instead, such as ndcg@10.")
+    ] = None,
+    debiased_test: Annotated[
+        bool, typer.Option("--debiased-test", help="Print the debiased test instead (default coefficient: 1.5).")
+    ] = False,
+) -> None:
+    """Score lists that were made anywhere. Prints the metrics table, as CSV when piped."""
+    import pyarrow as pa
+
+    from recsys_pipeline.cli.output import err, print_rows, warn
+    from recsys_pipeline.evaluation.evaluate import evaluate as score
+    from recsys_pipeline.study.evaluation import DEFAULT_IQR_COEFS, DEFAULT_K
+
+    metric, _, cutoff = (per_query or "").partition("@")
+    if per_query and not cutoff.isdecimal():
+        raise UserError(f"--per-query takes a metric and a k, such as ndcg@10, not '{per_query}'.")
+    if (per_query or debiased_test) and len(iqr_coef or []) > 1:
+        raise UserError("--per-query and --debiased-test take at most one --iqr-coef.")
+    result = score(
+        recommendations,
+        test,
+        train,
+        items,
+        k=[int(cutoff)] if per_query else k or DEFAULT_K,
+        iqr_coefs=iqr_coef or DEFAULT_IQR_COEFS,
+        min_values=min_value or (),
+        stratify=stratify,
+        sample_seed=sample_seed,
+    )
+    frame = result.metrics
+    if per_query:
+        frame = result.per_query(metric, int(cutoff), *(iqr_coef or []))
+    elif debiased_test:
+        frame = result.debiased_test(*(iqr_coef or []))
+    err.print(f"{result.known_queries:,} known and {result.unknown_queries:,} unknown queries.")
+    for warning in result.warnings:
+        warn(warning)
+    print_rows(pa.Table.from_pandas(frame).to_reader())

@@ -1,0 +1,39 @@
+"""`recsys serve`."""
+
+import os
+import signal
+import sys
+import threading
+from typing import Annotated
+
+import typer
+
+from recsys_pipeline.cli.options import StoreOption, StudyArgument, VariantOption
+
+
+def serve(
+    study: StudyArgument,
+    store: StoreOption = None,
+    variant: VariantOption = None,
+    host: Annotated[str, typer.Option(help="The API has no login, so think before leaving loopback.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    until_eof: Annotated[bool, typer.Option("--until-eof", hidden=True)] = False,  # so that it ends with its parent
+) -> None:
+    """Serve one variant of the latest fold over HTTP. Prints its address once it is ready."""
+    from recsys_pipeline.cli.output import err
+    from recsys_pipeline.project.project import Project
+    from recsys_pipeline.serving import app
+    from recsys_pipeline.serving.service import Service
+
+    def follow_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    def announce(address: str) -> None:
+        err.print(f"Serving {service.variant}, fitted for {service.fold}. The API's page is {address}/docs")
+        print(address, flush=True)
+
+    if until_eof:
+        threading.Thread(target=follow_parent, daemon=True).start()
+    service = Service(Project(study, store), variant)
+    app.serve(service, host, port, announce)

@@ -1,0 +1,1 @@
+"""Scoring lists that were made anywhere, with no study, Dagster or torch."""

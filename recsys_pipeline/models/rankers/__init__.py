@@ -1,0 +1,1 @@
+"""Models that give each impression its chance of being a positive."""

@@ -1,0 +1,1 @@
+"""Candidates from several sources, ranked by LightGBM."""

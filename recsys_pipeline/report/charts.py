@@ -1,0 +1,71 @@
+"""The look that all charts share."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from recsys_pipeline.report.blocks import Chart
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#8a8f98"
+PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, "#000000", GREY]
+ROW = 22  # pixels for each row of a chart with names down its side
+NAME_WIDTH = alt.ExprRef("max(110, windowSize()[0] * 0.3)")
+PERCENT = alt.Axis(format="%", tickCount=5)
+FREE = alt.Scale(zero=False, padding=12)
+
+
+def chart(drawing: Any, caption: str, height: int = 280, picture: str = "") -> Chart:
+    styled = (
+        drawing.properties(width="container", height=height)
+        .configure(font="system-ui, sans-serif", range={"category": PALETTE})
+        .configure_axis(
+            labelFontSize=12, titleFontSize=12, titleFontWeight=500, gridColor="#eceef1", labelLimit=NAME_WIDTH
+        )
+        .configure_legend(
+            orient="bottom",
+            labelFontSize=12,
+            titleFontSize=12,
+            labelLimit=320,
+            columns=alt.ExprRef("windowSize()[0] < 600 ? 2 : 0"),
+        )
+        .configure_view(stroke=None)
+    )
+    return Chart(styled.to_dict(validate=False), caption, picture)
+
+
+def base(frame: pd.DataFrame) -> alt.Chart:
+    return alt.Chart(frame.round(6))
+
+
+def names(field: str = "variant") -> alt.Y:
+    """Names down the side, in the order of the rows."""
+    return alt.Y(f"{field}:N", sort=None, title=None)
+
+
+def coefficient_label(coef: float) -> str:
+    return "full" if pd.isna(coef) else f"{coef:g}"
+
+
+def intervals(
+    frame: pd.DataFrame, value: str, title: str, flag: str, labels: tuple[str, str], name: str = "variant"
+) -> Any:
+    """A point with its interval for each row. `labels` say what it means where `flag` is true, and where it is not."""
+    rows = frame[[name, value, "low", "high"]].assign(
+        status=frame[flag].map(dict(zip((True, False), labels, strict=True)))
+    )
+    colour = alt.Color("status:N", title=None, scale=alt.Scale(domain=list(labels), range=[BLUE, GREY])).legend(
+        columns=1
+    )
+    shared = base(rows).encode(y=names(name), color=colour, tooltip=[f"{name}:N", f"{value}:Q", "low:Q", "high:Q"])
+    bars = shared.mark_rule(size=2).encode(x=alt.X("low:Q", title=title, scale=FREE).axis(tickCount=5), x2="high:Q")
+    return bars + shared.mark_point(filled=True, size=70, opacity=1).encode(x=f"{value}:Q")
+
+
+def bars(frame: pd.DataFrame, name: str, value: str, title: str, caption: str, percent: bool = False) -> Chart:
+    x = alt.X(f"{value}:Q", title=title, axis=PERCENT if percent else alt.Axis(tickCount=5))
+    drawing = (
+        base(frame[[name, value]]).mark_bar(color=BLUE).encode(x=x, y=names(name), tooltip=[f"{name}:N", f"{value}:Q"])
+    )
+    return chart(drawing, caption, ROW * len(frame) + 10)

@@ -1,0 +1,73 @@
+"""Putting the sections together as one file."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import altair as alt
+import vl_convert
+from altair.utils.schemapi import debug_mode
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from recsys_pipeline.project.database import database, table_names
+from recsys_pipeline.project.project import Project
+from recsys_pipeline.report.blocks import Block, Chart
+from recsys_pipeline.report.results import Results
+from recsys_pipeline.report.sections import (
+    choice,
+    debiasing,
+    exposure,
+    glossary,
+    health,
+    inspector,
+    online,
+    scatter,
+    sessions,
+)
+
+SECTIONS = {
+    "Verdict": choice.verdict,
+    "Leaderboard": choice.leaderboard,
+    "Trade-offs": scatter.scatter,
+    "Debiasing": debiasing.debiasing,
+    "Online agreement": online.agreement,
+    "Exposure": exposure.exposure,
+    "Sessions": sessions.sessions,
+    "Inspect a user": inspector.inspector,
+    "Relevance threshold": health.thresholds,
+    "Data health": health.health,
+    "Glossary": glossary.glossary,
+}
+LARGE = {"raw_events", "events", "test_events", "items", "users", "queries", "targets", "recommendations"}
+VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
+
+
+@dataclass(frozen=True)
+class Page:
+    html: str
+    pictures: dict[str, str]  # Markdown, by name
+
+
+def build_page(project: Project, warnings: list[str]) -> Page:
+    tables = set(table_names(project)) - LARGE
+    # Validating every piece of a chart would take most of the time. A browser test checks them instead.
+    with database(project, tables) as db, debug_mode(False), alt.data_transformers.disable_max_rows():
+        results = Results(project, db, tables, warnings)
+        sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+    html = environment.get_template("report.html").render(
+        study=project.study_path.stem,
+        sections=[(title.lower().replace(" ", "-"), title, blocks) for title, blocks in sections.items()],
+        vega=vl_convert.javascript_bundle(vl_version=VEGA_LITE),  # type: ignore[call-arg]
+        **{own: files(__package__).joinpath("templates", f"report.{own}").read_text() for own in ("css", "js")},
+    )
+    return Page(html, dict(_pictures([block for blocks in sections.values() for block in blocks])))
+
+
+def _pictures(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
+    for block in blocks:
+        if isinstance(block, Chart) and block.picture:
+            config = {"range": block.spec["config"]["range"], "axis": {"labelLimit": 320}}
+            png = vl_convert.vegalite_to_png(block.spec | {"width": 480, "config": config}, VEGA_LITE)
+            yield block.picture, f"![{block.picture}](data:image/png;base64,{base64.b64encode(png).decode()})"

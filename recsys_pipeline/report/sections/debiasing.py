@@ -1,0 +1,87 @@
+"""What debiasing does to the test, and to what it rewards."""
+
+from collections.abc import Iterator
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from recsys_pipeline.report.blocks import Block, Chart, Text
+from recsys_pipeline.report.charts import BLUE, PERCENT, RED, base, chart, coefficient_label
+from recsys_pipeline.report.results import Results
+
+POINTS = 300
+SHARE = "share of targets kept (100% is the full test)"
+
+
+def debiasing(results: Results) -> Iterator[Block]:
+    if not results.has_lists or results.offline.iqr_coef.isna().all():
+        return
+    objective, offline = results.objective, results.offline
+    yield Text(
+        "A few popular items hold most targets, so the full test rewards recommending them. Debiasing caps how many "
+        "targets an item may have: the lower the coefficient, the lower the cap."
+    )
+    yield _counts(results)
+    rows = offline[(offline.metric == objective.metric) & (offline.k == objective.k)]
+    rows = rows[rows.variant.isin(results.featured)].assign(coefficient=rows.iqr_coef.map(coefficient_label))
+    lines = (
+        base(rows)
+        .mark_line(point=True)
+        .encode(
+            x=alt.X("test_share:Q", title=SHARE, axis=PERCENT),
+            y=alt.Y("value:Q", title=f"{objective.metric}@{objective.k}"),
+            color=alt.Color("variant:N", title=None).legend(columns=1),
+            tooltip=["variant:N", "coefficient:N", "value:Q"],
+        )
+    )
+    yield chart(lines, "The metric as the cap tightens, from right to left. Where lines cross, the order changes.")
+    if len(curves := results["bias_curves"]):
+        yield _curves(results, curves)
+    if len(draws := results["sampling"]) and len(results["leaderboard"]) > 1:
+        wins = draws.winner.value_counts()
+        yield Text(
+            f"Sampling the survivors instead, at {draws.iqr_coef[0]:g}, {len(draws)} seeds pick {len(wins)} "
+            f"winner{'s' * (len(wins) > 1)} ({wins.index[0]} in {wins.iloc[0]}), and drop about "
+            f"{draws.dropped_queries.mean():,.0f} known queries each. This page uses the exact form, which has no seed."
+        )
+    if len(left := results["convergence"].query("~converged")):
+        yield Text(f"Left out of correlations and the front, as not converged: {', '.join(left.variant)}.", "note")
+
+
+def _counts(results: Results) -> Chart:
+    debiaser, coefs = results.latest.debiaser, sorted(results.offline.iqr_coef.dropna().unique().tolist())
+    counts = np.sort(debiaser.counts[debiaser.counts > 0])[::-1]
+    places = np.unique(np.geomspace(1, len(counts), POINTS).round().astype(int))
+    caps = pd.DataFrame([(coef, cap) for coef in coefs for cap in set(debiaser.caps(coef))], columns=["coef", "cap"])
+    first = results.objective.iqr_coef if results.objective.iqr_coef in coefs else coefs[len(coefs) // 2]
+    chosen = alt.param("coefficient", first, alt.binding_select(options=coefs, name="Coefficient"))
+    area = base(pd.DataFrame({"place": places, "targets": counts[places - 1]})).mark_area(color=BLUE, opacity=0.7)
+    x = alt.X("place:Q", title="items, most targets first (log scale)").scale(type="log", nice=False).axis(grid=False)
+    cap = base(caps.head(POINTS)).transform_filter("datum.coef == coefficient").encode(y="cap:Q")
+    label = cap.transform_calculate(label="'cap: ' + datum.cap").mark_text(align="right", dy=-8, color=RED, x="width")
+    drawing = area.encode(x=x, y=alt.Y("targets:Q", title="targets")) + cap.mark_rule(color=RED, size=2)
+    caption = f"Targets per item in fold {results.folds[-1]}. What lies above the cap is dropped."
+    return chart((drawing + label.encode(text="label:N")).add_params(chosen), caption, 240)
+
+
+def _curves(results: Results, curves: pd.DataFrame) -> Chart:
+    curves = curves.assign(
+        name=curves.metric + "@" + curves.k.astype(str), coefficient=curves.iqr_coef.map(coefficient_label)
+    )
+    rows = curves.melt(["name", "coefficient", "test_share"], ["popularity", "serendipity"], "with", "spearman")
+    menu = alt.binding_select(options=sorted(rows.name.unique()), name="Metric")
+    chosen = alt.param("metric", f"{results.objective.metric}@{results.objective.k}", menu)
+    lines = (
+        base(rows)
+        .transform_filter("datum.name == metric")
+        .mark_line(point=True)
+        .encode(
+            x=alt.X("test_share:Q", title=SHARE, axis=PERCENT),
+            y=alt.Y("spearman:Q", title="correlation over variants").scale(domain=[-1, 1]),
+            color=alt.Color("with:N", title=None),
+            tooltip=["coefficient:N", "with:N", "spearman:Q"],
+        )
+    )
+    caption = "Bias curves: how far the metric favours variants with popular lists, and those with surprising hits."
+    return chart(lines.add_params(chosen), caption, picture="bias curves")

@@ -1,0 +1,62 @@
+"""The relevance threshold, and the state of the data."""
+
+from collections.abc import Iterator
+
+import altair as alt
+import pandas as pd
+
+from recsys_pipeline.report.blocks import Block, Switch, Text, table
+from recsys_pipeline.report.charts import BLUE, GREY, ORANGE, ROW, bars, base, chart, names
+from recsys_pipeline.report.results import Results
+from recsys_pipeline.splits.calendar import ALL
+
+CHARTED = 10
+REJECTED_SHOWN = 20
+
+
+def thresholds(results: Results) -> Iterator[Block]:
+    if not results.has_lists or not len(rows := results.view("min_value")):
+        return
+    measure = f"{results.objective.metric}@{results.objective.k}"
+    levels = {"as in the study": results.view("full")} | {f"{level:g}": own for level, own in rows.groupby("level")}
+    panels = {
+        name: [bars(own.head(CHARTED), "variant", "value", measure, caption)]
+        for name, own in levels.items()
+        for caption in [f"{own.test_share.iloc[0]:.0%} of the targets count, in {own.queries.iloc[0]:,} known queries."]
+    }
+    yield Text("The same lists on the full test, counting only targets whose value reaches a threshold.")
+    yield Switch("Least value", panels)
+
+
+def health(results: Results) -> Iterator[Block]:
+    log, folds = results.project.require("log_files"), results["folds"].sort_values("fold")
+    if (weeks := log.details["weeks"]) != [ALL]:
+        counts = pd.DataFrame({"week": weeks, "events": [log.rows(f"_{week}") for week in weeks]})
+        counts["end"] = (pd.to_datetime(counts.week) + pd.Timedelta(days=6)).dt.strftime("%Y-%m-%d")
+        columns = (
+            base(counts)
+            .mark_rect(color=BLUE)
+            .encode(x=_dates("week"), x2="end:T", y=alt.Y("events:Q"), y2=alt.datum(0), tooltip=["week:N", "events:Q"])
+        )
+        yield chart(columns, "Events by week. A dip can mean lost files, or a week that is not over.", 180)
+    if results.project.study.split.has_windows:
+        length = pd.Timedelta(weeks=results.project.study.split.window_weeks)
+        tests = folds.assign(start=folds.fold, end=(pd.to_datetime(folds.fold) + length).dt.strftime("%Y-%m-%d"))
+        spans = pd.concat([folds.assign(start=weeks[0], end=folds.fold, role="training"), tests])
+        roles = alt.Scale(domain=["training", "validation", "holdout"], range=[GREY, BLUE, ORANGE])
+        line = (
+            base(spans[["fold", "role", "start", "end"]])
+            .mark_bar()
+            .encode(x=_dates("start"), x2="end:T", y=names("fold"), color=alt.Color("role:N", title=None, scale=roles))
+        )
+        yield chart(line, "Each fold trains on all that precedes its test window.", ROW * len(folds) + 10)
+    yield table(folds, "fold", "role", "train_events", "queries", "known_queries", "unknown_queries", "targets")
+    rejected = results.rejected(REJECTED_SHOWN)
+    total = rejected.total[0] if len(rejected) else 0
+    yield Text(f"Rejected rows: {total:,}. Left out by the study: {log.notes['rows left out']:,}.")
+    if len(rejected):
+        yield table(rejected, "file", "line", "reason")
+
+
+def _dates(field: str) -> alt.X:
+    return alt.X(f"{field}:T", title=None).scale(type="utc").axis(format="%-d %b %Y", tickCount=5, grid=False)

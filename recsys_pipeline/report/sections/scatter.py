@@ -1,0 +1,97 @@
+"""Every variant as a point, on any two metrics."""
+
+import json
+from collections.abc import Iterator
+
+import altair as alt
+import pandas as pd
+
+from recsys_pipeline.report.blocks import Block, Text, table
+from recsys_pipeline.report.charts import FREE, GREY, chart, coefficient_label
+from recsys_pipeline.report.results import Results
+from recsys_pipeline.study.evaluation import HIT_METRICS
+
+
+def scatter(results: Results) -> Iterator[Block]:
+    if not results.has_lists or len(results["leaderboard"]) < 2:
+        return
+    offline = results.offline.assign(name=lambda rows: rows.metric + "@" + rows.k.astype(str))
+    offline = offline.assign(coef=offline.iqr_coef.map(coefficient_label))
+    names = list(offline.sort_values(["metric", "k"]).name.unique())
+    coefs = list(offline.sort_values("iqr_coef", na_position="first").coef.unique())
+    points = _points(results, offline, names, coefs)
+    params = []
+    for axis, metric in zip("xy", results.project.study.verdict.pareto, strict=True):
+        first = f"{metric}@{results.objective.k}"
+        menu = alt.binding_select(options=names, name=f"{axis}: metric")
+        params.append(alt.param(f"{axis}_metric", first if first in names else names[0], menu))
+        params.append(alt.param(f"{axis}_coef", "full", alt.binding_select(options=coefs, name=f"{axis}: coefficient")))
+    plotted = alt.Chart(alt.InlineData(values=points))
+    for axis in "xy":
+        values = f"datum.values[indexof({json.dumps(names)}, {axis}_metric)]"
+        plotted = plotted.transform_calculate(
+            **{axis: f"{values}[min(length({values}) - 1, indexof({json.dumps(coefs)}, {axis}_coef))]"},
+            **{f"good_{axis}": f"indexof({axis}_metric, 'popularity') == 0 ? -datum.{axis} : datum.{axis}"},
+        )
+    plotted = plotted.encode(
+        x=alt.X("x:Q", scale=FREE, title=None).axis(tickCount=6), y=alt.Y("y:Q", scale=FREE, title=None)
+    )
+    order = [alt.SortField(f"good_{axis}", "descending") for axis in "xy"]
+    front = (
+        plotted.transform_filter("datum.converged")
+        .transform_window(best="max(good_y)", sort=order)
+        .transform_filter("datum.good_y >= datum.best")
+        .mark_line(color=GREY, strokeDash=[4, 3])
+    )
+    dots = plotted.mark_point(filled=True, size=60).encode(
+        color=alt.Color("family:N", title=None),
+        shape=alt.Shape("family:N", title=None),
+        opacity=alt.when("datum.converged").then(alt.value(0.8)).otherwise(alt.value(0.3)),
+        tooltip=["variant:N", "parameters:N", "x:Q", "y:Q", alt.Tooltip("wins:N", title="wins at")],
+    )
+    rings = plotted.transform_filter("datum.wins != 'none'").mark_point(size=240, color="black", strokeWidth=1.2)
+    titles = [
+        alt.Chart(alt.InlineData(values=[{}]))
+        .mark_text(fontSize=13, fontWeight=600, text=alt.ExprRef(f"{own}_metric + {arrow!r}"), **place)
+        .encode(x=alt.value(x), y=alt.value(y))
+        for own, arrow, x, y, place in (
+            ("x", " →", "width", "height", {"align": "right", "dy": 30}),
+            ("y", " ↑", 0, 0, {"align": "left", "dy": -10}),
+        )
+    ]
+    measure = f"{results.objective.metric}@{results.objective.k}"
+    yield chart(
+        alt.layer(front, rings, dots, *titles).add_params(*params),
+        f"Each point is a variant; hover for its parameters. The dashed line is the Pareto front: nothing beats those "
+        f"variants on both axes. Rings mark the winner by {measure} at some coefficient. Faint ones did not converge.",
+        420,
+    )
+    yield Text(f"The winner by {measure} at each coefficient", "heading")
+    won = results["winners"].assign(coefficient=lambda rows: rows.iqr_coef.map(coefficient_label))
+    grouped = won.groupby([own for own in ("variant", "exploratory") if own in won], sort=False)
+    yield table(grouped.coefficient.agg(", ".join).reset_index(), coefficient="wins at")
+
+
+def _points(results: Results, offline: pd.DataFrame, names: list[str], coefs: list[str]) -> list[dict[str, object]]:
+    """Values go in nested lists, by metric and then coefficient, which keeps the page small."""
+    wide = offline.pivot(index="variant", columns=["name", "coef"], values="value")
+    by_name = [wide[name].reindex(columns=coefs if name.split("@")[0] in HIT_METRICS else coefs[:1]) for name in names]
+    values = [
+        [[float(f"{v:.4g}") if v == v else None for v in row] for row in own.to_numpy().tolist()] for own in by_name
+    ]
+    variants, converged = (
+        results["variants"].set_index("variant"),
+        results["convergence"].set_index("variant").converged,
+    )
+    wins = results["winners"].groupby("variant").iqr_coef.agg(lambda own: ", ".join(map(coefficient_label, own)))
+    return [
+        {
+            "variant": variant,
+            "family": variants.family[variant],
+            "parameters": ", ".join(f"{key} = {own}" for key, own in json.loads(variants.params[variant]).items()),
+            "converged": bool(converged.get(variant, False)),
+            "wins": wins.get(variant, "none"),
+            "values": [own[row] for own in values],
+        }
+        for row, variant in enumerate(wide.index)
+    ]

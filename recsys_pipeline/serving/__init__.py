@@ -1,0 +1,1 @@
+"""The HTTP API, and replaying a fold against it."""

@@ -1,0 +1,85 @@
+"""Workers of a dask.distributed cluster."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.store.fingerprint import code_version
+from recsys_pipeline.study.compute import Compute
+from recsys_pipeline.sweep.pool import GB, RunTrial
+from recsys_pipeline.sweep.tasks import Task
+from recsys_pipeline.sweep.variants import Variant
+from recsys_pipeline.sweep.worker import Outcome, run_trial
+
+ATTEMPTS = 3
+WAIT_SECONDS = 60  # for a worker, where there is none
+
+
+class DaskPool:
+    """As `LocalPool`. A fold's data goes to each worker once, and a trial whose worker is lost runs on another."""
+
+    def __init__(self, compute: Compute) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise UserError("compute.dask needs an extra. Install 'recsys-pipeline[dask]'.") from None
+        self._address, self.closed = compute.dask, False
+        try:
+            self._client = Client(compute.dask, timeout=10, set_as_default=False)
+        except (OSError, ValueError):
+            raise UserError(
+                f"no Dask scheduler answers at {compute.dask}. Start one, or remove compute.dask."
+            ) from None
+        workers = self._workers()
+        if set(self._client.run(code_version).values()) != {code_version()}:
+            raise UserError(f"the workers of {compute.dask} have another version of recsys-pipeline. Install this one.")
+        self.workers = compute.workers or len(workers)
+        limit = min(worker["memory_limit"] or 2**62 for worker in workers.values())
+        self.memory = int(compute.memory_gb * GB) if compute.memory_gb else limit
+        self._shipping = threading.Lock()
+        self._shipped: dict[object, Any] = {}
+
+    def warm(self) -> None:
+        """The workers are running already."""
+
+    @contextmanager
+    def lend(self, runtime: str, threads: int, memory: int) -> Iterator[RunTrial]:
+        yield lambda task, variant: self._run(task, variant, threads)
+
+    def close(self) -> None:
+        self.closed = True
+        self._client.close()
+
+    def _run(self, task: Task, variant: Variant, threads: int) -> Outcome:
+        from distributed import KilledWorker
+
+        for _ in range(ATTEMPTS):
+            try:
+                future = self._client.submit(run_trial, self._ship(task), variant, threads, pure=False)
+                while True:
+                    try:
+                        return future.result(WAIT_SECONDS)
+                    except TimeoutError:
+                        self._workers()
+            except (KilledWorker, CancelledError, OSError):
+                continue
+        return Outcome(failure=f"its Dask worker was lost {ATTEMPTS} times, most often for lack of memory")
+
+    def _ship(self, task: Task) -> Any:
+        with self._shipping:
+            if task.identity not in self._shipped or self._shipped[task.identity].status != "finished":
+                self._workers()
+                whole = replace(task, tables=task.tables.in_memory())
+                self._shipped = {task.identity: self._client.scatter([whole], broadcast=True, hash=False)[0]}
+            return self._shipped[task.identity]
+
+    def _workers(self) -> dict[str, Any]:
+        try:
+            self._client.wait_for_workers(1, WAIT_SECONDS)
+        except TimeoutError:
+            raise UserError(f"{self._address} has no workers. Start one with `dask worker {self._address}`.") from None
+        return self._client.scheduler_info(n_workers=-1)["workers"]
