@@ -41,10 +41,8 @@ def align(
     if not (online.groupby("experiment").value.nunique() > 1).any():
         why = f" {len(unconverged)} did not converge (see verdict.converged_share)." if unconverged else ""
         raise UserError(f"alignment needs two variants of one experiment with different online results.{why}")
-    table = by_configuration(offline[~offline.metric.isin(NOT_OBJECTIVES)])[list(online.variant)].dropna()
-    values, results, groups = table.to_numpy(), online.value.to_numpy(), pd.factorize(online.experiment)[0]
-    labels = table.index.to_frame(index=False)
-    found = METHODS[method](_correlated(labels, values, results, groups))
+    labels, values, results, groups = arms_table(offline, online)
+    found = METHODS[method](correlate(labels, values, results, groups))
     if not found.spearman.notna().any():
         raise UserError("no offline metric tells these variants apart, so none can be aligned.")
     at = int(found.merit.idxmax())
@@ -75,7 +73,14 @@ def align(
     return Alignment(summary, found)
 
 
-def _correlated(labels: pd.DataFrame, values: Floats, results: Floats, groups: Ints) -> pd.DataFrame:
+def arms_table(offline: pd.DataFrame, online: pd.DataFrame) -> tuple[pd.DataFrame, Floats, Floats, Ints]:
+    """The configurations that all arms have, their values by arm, and each arm's result and experiment."""
+    table = by_configuration(offline[~offline.metric.isin(NOT_OBJECTIVES)]).reindex(columns=online.variant).dropna()
+    results, groups = online.value.to_numpy(), pd.factorize(online.experiment)[0]
+    return table.index.to_frame(index=False), table.to_numpy(), results, groups
+
+
+def correlate(labels: pd.DataFrame, values: Floats, results: Floats, groups: Ints) -> pd.DataFrame:
     found = labels.assign(
         spearman=correlations(values, results, groups, ranked=True), pearson=correlations(values, results, groups)
     )
@@ -123,7 +128,7 @@ def _held_out_agreement(
     right = []
     for left in np.random.default_rng(seed).permutation(len(results))[:MOST_LEFT_OUT]:
         shown = np.arange(len(results)) != left
-        merit = METHODS[method](_correlated(labels, values[:, shown], results[shown], groups[shown])).merit
+        merit = METHODS[method](correlate(labels, values[:, shown], results[shown], groups[shown])).merit
         if merit.notna().any():
             own, others = values[merit.idxmax()], (groups == groups[left]) & (results != results[left])
             right += list((np.sign((own[left] - own[others]) * (results[left] - results[others])) + 1) / 2)

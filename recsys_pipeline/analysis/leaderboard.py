@@ -42,7 +42,7 @@ class Entrants:
 def standings(entrants: Entrants, by_variant: Estimates) -> pd.DataFrame:
     """Each entrant against the leader. The tests are two-sided, which leaves room for the leader's luck."""
     values = by_variant.combine(entrants.averaging)
-    order = np.lexsort((entrants.names, -values.value.round(12)))
+    order = np.lexsort((np.array(entrants.names), -values.value.round(12)))
     values, seeds = values[order], [by_variant.value[entrants.seeds[at]] for at in order]
     gaps = values[[0]] - values
     p_value = np.append(1.0, holm(gaps.p_value[1:]))

@@ -80,7 +80,7 @@ def sampling_sensitivity(
         for debiaser, hits in folds:
             view = next(debiaser.sampled(coefs, seed))
             own, weights = totals(debiaser.targets, hits, view, [objective.k])
-            sums, kept = sums + own[:, 0, column], kept + np.count_nonzero(weights)
+            sums, kept = sums + own[:, 0, column], kept + int(np.count_nonzero(weights))
         winner = variants[int(np.argmax(sums))]
         return {"seed": seed, "iqr_coef": coefs[0], "winner": winner, "queries": kept, "dropped_queries": known - kept}
 

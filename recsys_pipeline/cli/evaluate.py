@@ -53,7 +53,7 @@ def evaluate(
     )
     frame = result.metrics
     if per_query:
-        frame = result.per_query(metric, int(cutoff), *(iqr_coef or []))
+        frame = result.per_query(metric, int(cutoff), iqr_coef[0] if iqr_coef else None)
     elif debiased_test:
         frame = result.debiased_test(*(iqr_coef or []))
     err.print(f"{result.known_queries:,} known and {result.unknown_queries:,} unknown queries.")

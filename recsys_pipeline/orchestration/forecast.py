@@ -1,5 +1,6 @@
 """What a run would do, and why."""
 
+from collections.abc import Callable
 from itertools import groupby
 
 import pyarrow as pa
@@ -12,11 +13,14 @@ from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import parquet, reader
 from recsys_pipeline.store.rehearsal import Rehearsal
 from recsys_pipeline.sweep.pool import GB
-from recsys_pipeline.sweep.tasks import trial_memory
+from recsys_pipeline.sweep.tasks import Task, trial_memory
 from recsys_pipeline.sweep.trials import TRIALS, trial_key
 from recsys_pipeline.sweep.variants import study_variants
 
-TASKS = {"trained_variants": ("recommender", list_task), "trained_rankers": ("ranker", rank_task)}
+TASKS: dict[str, tuple[str, Callable[[Project, str], Task]]] = {
+    "trained_variants": ("recommender", list_task),
+    "trained_rankers": ("ranker", rank_task),
+}
 OWNER = "coalesce(user_id, session_id)"
 FORECAST = pa.schema(
     {"asset": pa.string(), "partitions": pa.string(), "reason": pa.string(), "fits": pa.int64(), "gb": pa.float64()}

@@ -1,6 +1,6 @@
 """Which of a project's tests can be compared, and comparing them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -15,7 +15,7 @@ PAIRS = (("logged", "random"), *(("dense", other) for other in (*DENSE_VIEWS, "l
 
 
 def comparisons(
-    judge: Judge, objective: Objective, folds_of: dict[str, Sequence[str]]
+    judge: Judge, objective: Objective, folds_of: Mapping[str, Sequence[str]]
 ) -> Iterator[tuple[dict[str, str], Comparison]]:
     """Each pair of tests that shares users, on the full view. `folds_of` gives each test's folds."""
     for pair in PAIRS:

@@ -164,8 +164,7 @@ def _guess_windows(db: Connection, draft: Draft, log: Log, positive: str) -> boo
     if (
         not usable
         or max(weeks.values()) > 100 * weeks[last]
-        or ((latest - last).days > 28
-        and len(busy) < len(weeks) / 2)
+        or ((latest - last).days > 28 and len(busy) < len(weeks) / 2)
     ):
         return False
     split = draft.sections["split"]

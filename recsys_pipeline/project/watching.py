@@ -13,7 +13,7 @@ SEEN = "_seen"
 def file_versions(project: Project) -> dict[str, str]:
     """A token for the log with its companions, and one for the online results."""
     study = project.study
-    groups = {
+    groups: dict[str, list[Source]] = {
         "log": [source for source in (study.log, study.items, study.users, *study.tests) if source],
         "online": [Source(path=study.online.path)] if study.online and study.online.path else [],
     }

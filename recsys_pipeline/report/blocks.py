@@ -90,7 +90,7 @@ def _cell(value: Any) -> Cell:
     if isinstance(value, int | np.integer):
         return Cell(f"{value:,}", int(value))
     if isinstance(value, float | np.floating):
-        return Cell(f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}", float(f"{value:.8g}"))
+        return Cell(f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}", float(f"{value:.8g}"))
     return Cell(str(value), None)
 
 

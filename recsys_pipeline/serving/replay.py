@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -97,7 +98,7 @@ def _client(
                 connection.close()
                 failed = True
             elapsed = 1000 * (time.perf_counter() - started)
-            answer = {"items": [], "fallback": False} if failed else json.loads(content)
+            answer: dict[str, Any] = {"items": [], "fallback": False} if failed else json.loads(content)
             items = [item["item_id"] for item in answer["items"]]
             same = check(number, items)
             answers.append((elapsed, failed, not (failed or items), answer["fallback"], not (failed or same)))

@@ -15,13 +15,14 @@ from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.relevance import weight_sql
 from recsys_pipeline.splits.training import EVENT_COLUMNS, Histories
 from recsys_pipeline.sql import reader
+from recsys_pipeline.study.serving import Serving
 
 
 def served(project: Project, variant: str | None = None) -> tuple[str, str]:
     """The latest trained fold, and the variant: the one named, the study's, or else the leader."""
     if not (windows := project.ready("recommendations")):
         raise UserError(f"{project.store.location} holds no fitted variant. Run `recsys run` first.")
-    variant = variant or (project.study.serving and project.study.serving.variant)
+    variant = variant or (project.study.serving or Serving()).variant
     if not variant and project.require("leaderboard").details["kind"] != "recommender":
         raise UserError(f"{project.study_path}: only recommenders are served, and it has none. Add [[models]].")
     return windows[-1].fold, variant or project.require("leaderboard").details["leader"]

@@ -30,7 +30,8 @@ class DiagnosisTask(ListTask):
         model.restore(
             fold.train, safetensors.numpy.load(self.tables.content(variant.id)) if variant.id in self.tables else {}
         )
-        test = self.evaluation.stated_objective.test or next(iter(fold.targets))
+        stated = self.evaluation.stated_objective.test
+        test: str = stated if stated and stated in fold.targets else next(iter(fold.targets))
         queries = fold.queries[pool_of(test)]
         known = queries.take(np.unique(Targets.from_table(fold.targets[test], queries.ids, fold.train.item_ids).query))
         tables = model.diagnose(

@@ -49,7 +49,7 @@ class Retriever:
         seen, barred = parts(queries.seen), not queries.train.split.allows_repeats
         starts, own = parts(self._graph.starting_points(queries)), _own_items(queries)
         learnt = (*self._edges, self._graph.weights, self._statistics, self._popular)
-        _retrieve(starts, own, seen, barred, learnt, self._quotas, tuple(found))
+        _retrieve(starts, own, seen, barred, learnt, self._quotas, tuple(found))  # type: ignore[arg-type]
         return found
 
 
@@ -58,7 +58,7 @@ def _item_statistics(history: Training) -> Floats:
     item, age = events.column("item"), history.cutoff - events.time
 
     def total(weights: Floats | None) -> Floats:
-        return np.bincount(item, weights, history.n_items)
+        return np.bincount(item, weights, history.n_items).astype(float)
 
     count, purchases, users = total(None), total(is_event(events, PURCHASE).astype(float)), history.popularity
     quick, slow = total(0.5 ** (age / DAY / 3)), total(0.5 ** (age / DAY / 14))

@@ -112,7 +112,7 @@ def verdict(project: Project, key: str) -> Manifest:
     sentences = list(choice_sentences(board, candidates, facts))
     aligned = project.store.manifest("alignment", ALL)
     in_use = project.study.evaluation.objective == "aligned"
-    sentences.append(("evidence", evidence_sentence(aligned and aligned.details, objective, in_use)))
+    sentences.append(("evidence", evidence_sentence(aligned.details if aligned else None, objective, in_use)))
     if project.require("test_comparison").tables:
         rows = project.table("test_comparison", "test_comparison").to_pylist()
         sentences += [("exposure", comparison_sentence(row)) for row in rows if row["role"] == "validation"]

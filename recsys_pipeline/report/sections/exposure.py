@@ -1,6 +1,7 @@
 """Whether what the old recommender showed decides the result."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import altair as alt
 import pandas as pd
@@ -39,7 +40,7 @@ def exposure(results: Results) -> Iterator[Block]:
         yield table(beam.assign(width=beam.width.astype("Int64").astype("string").fillna("exact")))
 
 
-def _comparison(row: dict[str, object], places: pd.DataFrame, changes: pd.DataFrame) -> Iterator[Block]:
+def _comparison(row: dict[str, Any], places: pd.DataFrame, changes: pd.DataFrame) -> Iterator[Block]:
     yield Text(f"{comparison_sentence(row)} This rests on the {row['users']:,} users who count in both.")
     tests = [row["first_test"], row["second_test"]]
     points = places.set_axis(

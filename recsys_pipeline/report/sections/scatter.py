@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import altair as alt
 import pandas as pd
@@ -36,7 +37,7 @@ def scatter(results: Results) -> Iterator[Block]:
     plotted = plotted.encode(
         x=alt.X("x:Q", scale=FREE, title=None).axis(tickCount=6), y=alt.Y("y:Q", scale=FREE, title=None)
     )
-    order = [alt.SortField(f"good_{axis}", "descending") for axis in "xy"]
+    order: list[Any] = [alt.SortField(f"good_{axis}", "descending") for axis in "xy"]
     front = (
         plotted.transform_filter("datum.converged")
         .transform_window(best="max(good_y)", sort=order)
@@ -50,14 +51,10 @@ def scatter(results: Results) -> Iterator[Block]:
         tooltip=["variant:N", "parameters:N", "x:Q", "y:Q", alt.Tooltip("wins:N", title="wins at")],
     )
     rings = plotted.transform_filter("datum.wins != 'none'").mark_point(size=240, color="black", strokeWidth=1.2)
+    one = alt.Chart(alt.InlineData(values=[{}]))  # an axis title cannot follow a menu, so these are text marks
     titles = [
-        alt.Chart(alt.InlineData(values=[{}]))
-        .mark_text(fontSize=13, fontWeight=600, text=alt.ExprRef(f"{own}_metric + {arrow!r}"), **place)
-        .encode(x=alt.value(x), y=alt.value(y))
-        for own, arrow, x, y, place in (
-            ("x", " →", "width", "height", {"align": "right", "dy": 30}),
-            ("y", " ↑", 0, 0, {"align": "left", "dy": -10}),
-        )
+        one.mark_text(text=alt.ExprRef("x_metric + ' →'"), x="width", y="height", dy=32, align="right", fontSize=13),
+        one.mark_text(text=alt.ExprRef("'↑ ' + y_metric"), x=0, y=0, dy=-10, align="left", fontSize=13),
     ]
     measure = f"{results.objective.metric}@{results.objective.k}"
     yield chart(
