@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from harness import DATA, print_table
 
-from recsys_pipeline.analysis.alignment import METHODS, arms_table, correlate
+from recsys_pipeline.analysis.choosing import METHODS, Arms, choose
 from recsys_pipeline.analysis.tradeoffs import convergence
 from recsys_pipeline.metrics.engine import hit_metrics
 from recsys_pipeline.metrics.targets import Hits, Targets
@@ -51,10 +51,9 @@ def winner(offline: pd.DataFrame, metric: str, k: int, iqr_coef: float | None) -
 
 def aligned_winners(offline: pd.DataFrame, shown: pd.DataFrame, online: pd.DataFrame) -> Iterator[tuple[str, str]]:
     """`shown` is what the alignment sees, and `offline` what the objective then chooses from."""
-    arms = shown[shown.variant.isin(online.variant)]
-    correlated = correlate(*arms_table(arms, online))
+    arms = Arms.of(shown[shown.variant.isin(convergence(shown, 0.5).query("converged").variant)], online)
     for method in METHODS:
-        found = METHODS[method](correlated)
+        found = choose(arms, method)
         best = found.loc[found.merit.idxmax()]
         yield method, winner(offline, best.metric, best.k, None if pd.isna(best.iqr_coef) else best.iqr_coef)
 

@@ -1,13 +1,18 @@
 """Small studies for tests."""
 
+import json
 import os
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from recsys_pipeline.orchestration.planner import Planner
@@ -95,3 +100,60 @@ def recsys(*arguments, **environment):
     """The command, in a process of its own."""
     command = [sys.executable, "-m", "recsys_pipeline", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment)
+
+
+def needs(found, what):
+    """A program that CI installs, and that a developer's machine may lack."""
+    if not found:
+        (pytest.fail if os.environ.get("RECSYS_REQUIRE_DATA") else pytest.skip)(f"needs {what}")
+    return found
+
+
+def models(*families, **params):
+    keys = "".join(f"{key} = {json.dumps(value)}\n" for key, value in params.items())
+    return f"[[models]]\nfamily = {json.dumps(families)}\n{keys}"
+
+
+def frame(project, sql):
+    with database(project) as db:
+        return db.execute(sql).df()
+
+
+def results(project):
+    """What two runs must agree on."""
+    tables = ("events", "folds", "recommendations", "metrics", "leaderboard")
+    return {table: select(project, f"FROM {table} ORDER BY ALL") for table in tables}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.2)
+    return found
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(*command, **options):
+    """A process that ends with the block, with all that it has started."""
+    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        family = [process]
+        with suppress(psutil.NoSuchProcess):
+            family += psutil.Process(process.pid).children(recursive=True)
+        for own in family:
+            with suppress(psutil.NoSuchProcess):
+                own.kill()
+        process.wait()

@@ -12,7 +12,7 @@ from recsys_pipeline.errors import UserError
 
 class Method(StrEnum):
     RANKS = "ranks"
-    SMOOTHED = "smoothed"
+    PREDICTED = "predicted"
 
 
 def align(

@@ -108,10 +108,12 @@ def _place(query: Ints, item: Ints, rank: Ints, first: int, lists: Ints) -> bool
 
 @njit(cache=True, nogil=True)
 def _blank_repeats(lists: Ints, n_items: int) -> int:
-    listed_for, repeats = np.full(n_items, -1, np.int32), 0
+    listed_for = np.full(n_items, -1, np.int32)
+    repeats = 0
     for query in range(len(lists)):
         for place in range(lists.shape[1]):
-            if (item := lists[query, place]) >= 0:
+            item = lists[query, place]
+            if item >= 0:
                 if listed_for[item] == query:
                     lists[query, place] = -1
                     repeats += 1

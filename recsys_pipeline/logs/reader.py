@@ -98,8 +98,8 @@ def open_table(
             rows = f"SELECT {', '.join([*map(identifier, kept), *derived])} FROM ({rows})"
         wanted = f"_shape IS NOT NULL OR coalesce(({source.where or 'true'}), false)"
         if source.drop_duplicates:
-            first = "row_number() OVER (PARTITION BY hash(*COLUMNS(* EXCLUDE (_row))) ORDER BY _row) = 1"
-            wanted = f"({wanted}) AND {first}"
+            alike = ", ".join(identifier(column) for column in db.sql(rows).columns if column != "_row")
+            wanted = f"({wanted}) AND row_number() OVER (PARTITION BY {alike} ORDER BY _row) = 1"
         db.execute(f"CREATE OR REPLACE VIEW source AS SELECT *, {wanted} AS _wanted FROM ({rows})")
         yield TextTable(name, tuple(own for own in db.table("source").columns if own not in OWN_COLUMNS), dialect)
 

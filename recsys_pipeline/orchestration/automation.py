@@ -1,7 +1,7 @@
 """The job that brings everything up to date, and the sensors and the schedule that start it."""
 
 import json
-import time
+from time import time as now
 
 import dagster as dg
 
@@ -56,11 +56,11 @@ def _sensor(loaded: Project, watched: str) -> dg.SensorDefinition:
         project = Project(loaded.study_path, loaded.store.location)
         versions, seen, state = file_versions(project), last_seen(project), json.loads(context.cursor or "{}")
         if state.get("versions") != versions:
-            state |= {"versions": versions, "since": time.time()}
+            state |= {"versions": versions, "since": now()}
         # A run that the log starts takes in the online results too.
         changed = versions[watched] != seen.get(watched) and (watched == "log" or versions["log"] == seen.get("log"))
         result: dg.RunRequest | dg.SkipReason = dg.SkipReason("No file has changed since the last run.")
-        if changed and time.time() - state["since"] < settle:
+        if changed and now() - state["since"] < settle:
             result = dg.SkipReason(f"Waiting until no file has been written for {settle:g} seconds.")
         elif changed and state.get("started") != versions:
             result, state["started"] = dg.RunRequest(), versions

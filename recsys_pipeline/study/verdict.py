@@ -8,7 +8,7 @@ from recsys_pipeline.study.evaluation import HitMetric
 from recsys_pipeline.study.section import Paths, Section, Seed
 
 AnyMetric = Literal[HitMetric, "popularity", "novelty", "diversity", "coverage", "serendipity"]
-AlignMethod = Literal["ranks", "smoothed"]
+AlignMethod = Literal["ranks", "predicted"]
 
 
 class Online(Section):

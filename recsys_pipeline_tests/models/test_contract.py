@@ -1,4 +1,4 @@
-"""What every recommender family must do. A new family is tested here by being registered."""
+"""What every family that learns must do. A new one is tested here by being registered."""
 
 import tomllib
 from pathlib import Path
@@ -36,7 +36,7 @@ def fold(tmp_path_factory):
     return fold_with_items(tmp_path_factory.mktemp("planted"), log)
 
 
-@pytest.fixture(scope="module", params=FAMILIES["recommender"])
+@pytest.fixture(scope="module", params=[name for name in FAMILIES["recommender"] if name != "lists"])
 def family(request):
     return request.param
 

@@ -29,7 +29,6 @@ class ImpressionNetwork(nn.Module):
         self.usual = nn.Parameter(
             torch.tensor(logit(features.labels[features.train].mean(0).clip(1e-4, 1 - 1e-4))).float()
         )
-        self._unseen = features.codes[0] - [codes[0] for codes in features.fields.values()]
         self._hidden_share = config.id_dropout * np.array([own.max() > MANY_VALUES for own in features.fields.values()])
         self.width = len(features.fields) * config.factors + len(features.statistics)
 
@@ -38,7 +37,7 @@ class ImpressionNetwork(nn.Module):
         codes = tensor_for(self, self.features.codes[rows])
         if self.training:
             hidden = torch.rand(codes.shape, device=codes.device) < tensor_for(self, self._hidden_share)
-            codes = torch.where(hidden, tensor_for(self, self._unseen), codes)
+            codes = torch.where(hidden, tensor_for(self, self.features.unseen), codes)
         return functional.embedding(codes, self.embeddings)
 
     def inputs(self, rows: Ints) -> Tensor:

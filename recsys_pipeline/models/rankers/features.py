@@ -46,9 +46,16 @@ class Features:
 
     @cached_property
     def codes(self) -> Ints:
-        """Impressions by fields, with the codes of all fields in one range."""
-        codes = np.column_stack(list(self.fields.values()))
-        return codes + np.concatenate([[0], np.cumsum(codes.max(axis=0) + 1)[:-1]])
+        """Impressions by fields, all in one range. A value that one training row has counts as unseen."""
+        codes = np.column_stack(
+            [own * (np.bincount(own[self.train], minlength=1)[own] > 1) for own in self.fields.values()]
+        )
+        return codes + self.unseen
+
+    @cached_property
+    def unseen(self) -> Ints:
+        """Each field's first code."""
+        return np.cumsum([0, *(own.max() + 1 for own in self.fields.values())])[:-1]
 
     @cached_property
     def statistics(self) -> dict[str, Floats]:
