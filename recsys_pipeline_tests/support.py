@@ -72,7 +72,7 @@ def build(study, until=None, store=None):
         planner = Planner(project)
         for stage in planner.stages.values():
             for key in project.keys(stage.scope):
-                if not planner.withheld(stage, key):
+                if not (planner.withheld(stage, key) or stage.on_request(project.study)):
                     planner.materialize(stage, key)
             if stage.name == until:
                 break
@@ -116,7 +116,7 @@ def models(*families, **params):
 
 def frame(project, sql):
     with database(project) as db:
-        return db.execute(sql).df()
+        return db.execute(sql).to_arrow_table().to_pandas()
 
 
 def results(project):

@@ -12,7 +12,7 @@ from recsys_pipeline.analysis.tradeoffs import by_configuration
 from recsys_pipeline.arrays import Floats, Ints, Mask
 
 TRAITS = ("popularity", "novelty", "diversity", "coverage", "serendipity")  # they describe lists, and are no objectives
-# The Gaussian process of `predicted`, in units of the metrics' spread. Set on the selection benchmark's development shops.
+# The Gaussian process of `predicted`, in units of the metrics' spread. Set on the benchmark's development shops.
 LENGTH, NOISE, LEVEL = 2.0, 0.1, 10.0
 
 

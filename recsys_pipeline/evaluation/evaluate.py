@@ -136,6 +136,6 @@ def _categories(item: Ints, given: pa.ChunkedArray, n_items: int) -> pa.ChunkedA
         db.register("given", pa.table({"item": item, "names": given}))
         return arrow(
             db,
-            f"""SELECT nullif(list_sort(list_distinct(flatten(list({categories_sql("(names::VARCHAR)")})))), []) AS names
+            f"""SELECT nullif(list_sort(list_distinct(flatten(list({categories_sql("(names::TEXT)")})))), []) AS names
             FROM range({n_items}) LEFT JOIN given ON item = range GROUP BY range ORDER BY range""",
         )["names"]

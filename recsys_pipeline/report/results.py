@@ -24,7 +24,7 @@ class Results:
 
     def __getitem__(self, table: str) -> pd.DataFrame:
         """Empty where the study has no such table."""
-        return self._db.table(table).df() if table in self._tables else pd.DataFrame()
+        return self._db.table(table).to_arrow_table().to_pandas() if table in self._tables else pd.DataFrame()
 
     @cached_property
     def folds(self) -> list[str]:
