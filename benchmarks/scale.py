@@ -16,7 +16,7 @@ STUDY = """[log]
 path = "events"
 columns = { user = "user_id", item = "item_id", time = "time", event = "event" }
 # The test week keeps a share of its users, so that there are about a tenth as many queries as users.
-where = "time < '2024-05-13' OR hash(user_id) % 5 = 0"
+where = "time < '2024-05-13' OR hash(user_id) % 9 < 2"
 [split]
 folds = 1
 holdout = false
@@ -41,7 +41,7 @@ COUNTS = """SELECT (SELECT count(*) FROM events), (SELECT count(DISTINCT user_id
 
 
 def write(users: int, folder: Path) -> None:
-    settings = ShopSettings(users=users, items=ITEMS, weeks=WEEKS, sessions_per_week=0.8)
+    settings = ShopSettings(users=users, items=ITEMS, weeks=WEEKS, sessions_per_week=1.1)
     write_shop(Shop(settings), folder, ".parquet", impressions=False)
     (folder / "study.toml").write_text(STUDY)
 

@@ -33,7 +33,11 @@ def choice_sentences(
         )
         yield "certainty", f"{found}. The smallest detectable difference is about {size:.2g}."
     if facts["folds"] > 1:
-        agreement = "" if facts["fold_tau"] is None else f" Their orders agree with a tau of {facts['fold_tau']:.2f}."
+        agreement = (
+            ""
+            if facts["fold_tau"] is None
+            else f" Their orders agree with a rank correlation (tau) of {facts['fold_tau']:.2f}."
+        )
         yield "folds", f"It leads in {facts['folds_won']} of {facts['folds']} validation folds.{agreement}"
     yield "holdout", HOLDOUT[facts["holdout"]].format(**facts)
     if facts["objective"]["iqr_coef"] is not None:
@@ -69,7 +73,7 @@ def evidence_sentence(alignment: Mapping[str, Any] | None, objective: Objective,
 
 
 def comparison_sentence(row: Mapping[str, Any]) -> str:
-    tau = "" if pd.isna(row["tau"]) else f" with a tau of {row['tau']:.2f}"
+    tau = "" if pd.isna(row["tau"]) else f" with a rank correlation (tau) of {row['tau']:.2f}"
     start = f"The {row['first_test']} and {row['second_test']} tests order the {row['kind']}s{tau}"
     if not row["significant_changes"]:
         return f"{start}. No change in a gap was detected; the smallest detectable is about {row['detectable']:.2g}."
@@ -95,8 +99,6 @@ def alignment_sentences(found: Mapping[str, Any]) -> Iterator[str]:
         share = found["held_out_agreement"]
         yield f"A variant that was left out lands on the right side of another {share:.0%} of the time."
     if noisy := found["within_noise"]:
-        yield f"Online differences within noise: {'; '.join(map(' and '.join, noisy[:5]))}" + (
-            "; and more." if noisy[5:] else "."
-        )
+        yield f"{len(noisy)} pairs of arms differ within noise online, such as {' and '.join(noisy[0])}."
     if left := found["unconverged"]:
         yield f"Left out, because they did not converge: {', '.join(left[:5])}" + (", and more." if left[5:] else ".")

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from recsys_pipeline.arrays import Ids, Ints, positions
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.evaluation.frames import Rows, code_ids, columns_of, label_of, union
+from recsys_pipeline.evaluation.frames import Rows, code_ids, columns_of, label_of, spelling_warnings, union
 from recsys_pipeline.evaluation.lists import GivenLists
 from recsys_pipeline.evaluation.result import Result
 from recsys_pipeline.logs.items import categories_sql
@@ -90,8 +90,7 @@ def evaluate(
     )
     warnings = sorted({warning for own in given for warning in own.warnings})
     for what, theirs in (("query", query), ("item", item)):
-        if not (positions(theirs.ids, union(*(getattr(own, what).ids for own in given))) >= 0).any():
-            warnings.append(f"No {what} of the test, such as '{theirs.ids[0]}', is in any list. Are ids spelled alike?")
+        warnings += spelling_warnings(what, theirs.ids, union(*(getattr(own, what).ids for own in given)))
     return Result(scores, debiaser, sample_seed, max(settings.k), warnings + scores.warnings)
 
 

@@ -92,6 +92,21 @@ def union(*ids: Ids) -> Ids:
     return pa.concat_arrays([pa.array([], pa.string()), *ids]).unique().sort()
 
 
+def spelling_warnings(what: str, tested: Ids, listed: Ids) -> list[str]:
+    """Ids are text, so 17850.0 is not 17850. Where that looks unintended, say so."""
+    missing, spare = (own.filter(positions(own, other) < 0) for own, other in ((tested, listed), (listed, tested)))
+    plain = [
+        pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(own, "NFKD")), r"\.0+$", "")
+        for own in (missing, spare)
+    ]
+    if len(twins := np.flatnonzero((found := positions(*plain)) >= 0)):
+        example = f"{missing[twins[0]].as_py()!a} and {spare[found[twins[0]]].as_py()!a}"
+        return [f"{len(twins):,} {what} ids do not match, because the test and the lists spell them as {example}."]
+    if len(missing) == len(tested):
+        return [f"No {what} of the test, such as '{tested[0]}', is in any list. Are ids spelled alike?"]
+    return []
+
+
 @njit(cache=True, nogil=True)
 def _present(raw: Ints, base: int, size: int) -> Ints:
     present = np.zeros(size, np.uint8)

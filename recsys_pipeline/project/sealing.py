@@ -11,7 +11,15 @@ from recsys_pipeline.store.fingerprint import code_version, fingerprint
 from recsys_pipeline.store.manifest import Manifest
 
 SEALS, SCORED = "_seals", "_scored"
-NOT_PROTOCOL = {"models", "rankers", "compute", "automation", "serving", "online"}  # variants are frozen one by one
+NOT_PROTOCOL = {
+    "title",
+    "models",
+    "rankers",
+    "compute",
+    "automation",
+    "serving",
+    "online",
+}  # variants are frozen one by one
 FITTED = {"trained_variants": "_recommendations", "trained_rankers": "_predictions"}
 
 

@@ -10,8 +10,7 @@ from recsys_pipeline.report.blocks import Chart
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#8a8f98"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, "#000000", GREY]
-ROW = 22  # pixels for each row of a chart with names down its side
-NAME_WIDTH = alt.ExprRef("max(110, windowSize()[0] * 0.3)")
+ROW, BAR = 34, 11  # pixels for each row of a chart with names, and for its bar
 PERCENT = alt.Axis(format="%", tickCount=5)
 FREE = alt.Scale(zero=False, padding=12)
 
@@ -20,9 +19,7 @@ def chart(drawing: Any, caption: str, height: int = 280, picture: str = "") -> C
     styled = (
         drawing.properties(width="container", height=height)
         .configure(font="system-ui, sans-serif", range={"category": PALETTE})
-        .configure_axis(
-            labelFontSize=12, titleFontSize=12, titleFontWeight=500, gridColor="#eceef1", labelLimit=NAME_WIDTH
-        )
+        .configure_axis(labelFontSize=12, titleFontSize=12, titleFontWeight=500, gridColor="#eceef1")
         .configure_legend(
             orient="bottom",
             labelFontSize=12,
@@ -39,9 +36,11 @@ def base(frame: pd.DataFrame) -> alt.Chart:
     return alt.Chart(frame.round(6))
 
 
-def names(field: str = "variant") -> alt.Y:
-    """Names down the side, in the order of the rows."""
-    return alt.Y(f"{field}:N", sort=None, title=None)
+def names(field: str = "variant", above: bool = True) -> alt.Y:
+    """Names in the order of the rows. Long ones stand above their marks, where a phone has room for them."""
+    y = alt.Y(f"{field}:N", sort=None, title=None)
+    place = {"labelAlign": "left", "labelPadding": -2, "labelOffset": -13, "labelLimit": alt.ExprRef("width")}
+    return y.axis({**place, "ticks": False, "domain": False, "zindex": 1}) if above else y
 
 
 def coefficient_label(coef: float) -> str:
@@ -66,6 +65,8 @@ def intervals(
 def bars(frame: pd.DataFrame, name: str, value: str, title: str, caption: str, percent: bool = False) -> Chart:
     x = alt.X(f"{value}:Q", title=title, axis=PERCENT if percent else alt.Axis(tickCount=5))
     drawing = (
-        base(frame[[name, value]]).mark_bar(color=BLUE).encode(x=x, y=names(name), tooltip=[f"{name}:N", f"{value}:Q"])
+        base(frame[[name, value]])
+        .mark_bar(color=BLUE, height=BAR)
+        .encode(x=x, y=names(name), tooltip=[f"{name}:N", f"{value}:Q"])
     )
     return chart(drawing, caption, ROW * len(frame) + 10)

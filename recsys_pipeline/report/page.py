@@ -57,7 +57,7 @@ def build_page(project: Project, warnings: list[str]) -> Page:
         sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     html = environment.get_template("report.html").render(
-        study=project.study_path.stem,
+        study=project.study.title or project.study_path.stem,
         sections=[(title.lower().replace(" ", "-"), title, blocks) for title, blocks in sections.items()],
         vega=vl_convert.javascript_bundle(vl_version=VEGA_LITE),  # type: ignore[call-arg]
         **{own: files(__package__).joinpath("templates", f"report.{own}").read_text() for own in ("css", "js")},

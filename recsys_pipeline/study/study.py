@@ -20,6 +20,7 @@ from recsys_pipeline.study.verdict import Online, Search, Verdict
 
 
 class Study(Section):
+    title: str | None = None  # of the report; default: the file's name
     hypotheses: Names = ()  # written down before a sealed holdout is opened
     log: Log
     items: Items | None = None

@@ -120,6 +120,11 @@ def test_per_query_values_average_to_the_metric():
     assert np.average(rows.value, weights=rows.weight) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("listed", "tested"), [("17850", "17850.0"), ("caf\u00e9", "cafe\u0301"), ("SKU1", "sku1")])
+def test_ids_that_differ_only_in_spelling_get_a_warning(listed, tested):
+    assert "1 item ids do not match" in evaluate(lists_of(u=f"a {listed}"), lists_of(u=f"a {tested}")).warnings[0]
+
+
 def test_equal_scores_are_ordered_by_id_as_text():
     lists = pd.DataFrame({"user_id": 1, "item_id": [9, 10], "score": 0.5})
     assert value(evaluate(lists, lists[1:], k=1), "hit_rate", 1) == 1

@@ -17,7 +17,12 @@ def _warnings(project: Project, key: str = "") -> list[str]:
     return [*Planner(project).fold_problems(), *project.warnings()]
 
 
-@stage("study", "verdict", deps=READS, settings=lambda project, key: (project.study_path.name, _warnings(project)))
+@stage(
+    "study",
+    "verdict",
+    deps=READS,
+    settings=lambda project, key: (project.study.title or project.study_path.name, _warnings(project)),
+)
 def report(project: Project, key: str) -> Manifest:
     """One self-contained HTML page that opens offline and can be mailed."""
     from recsys_pipeline.report.page import build_page

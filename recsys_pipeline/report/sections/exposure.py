@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsys_pipeline.analysis.verdict import comparison_sentence
 from recsys_pipeline.report.blocks import Block, Switch, Text, table
-from recsys_pipeline.report.charts import BLUE, FREE, GREY, PERCENT, ROW, base, chart, intervals, names
+from recsys_pipeline.report.charts import BAR, BLUE, FREE, GREY, PERCENT, ROW, base, chart, intervals, names
 from recsys_pipeline.report.results import Results
 
 KEYS = ["role", "kind", "first_test", "second_test"]
@@ -86,7 +86,7 @@ def _groups(results: Results) -> Iterator[Block]:
     rows = pd.concat([targets, slots[slots.variant.isin(results.featured)]])[["variant", "level", "value"]]
     stacked = (
         base(rows)
-        .mark_bar(stroke="white")
+        .mark_bar(stroke="white", height=BAR)
         .encode(
             x=alt.X("value:Q", title="share of targets, or of list places", axis=PERCENT, stack="normalize"),
             y=names(),

@@ -47,7 +47,12 @@ def health(results: Results) -> Iterator[Block]:
         line = (
             base(spans[["fold", "role", "start", "end"]])
             .mark_bar()
-            .encode(x=_dates("start"), x2="end:T", y=names("fold"), color=alt.Color("role:N", title=None, scale=roles))
+            .encode(
+                x=_dates("start"),
+                x2="end:T",
+                y=names("fold", above=False),
+                color=alt.Color("role:N", title=None, scale=roles),
+            )
         )
         yield chart(line, "Each fold trains on all that precedes its test window.", ROW * len(folds) + 10)
     yield table(folds, "fold", "role", "train_events", "queries", "known_queries", "unknown_queries", "targets")
@@ -59,4 +64,8 @@ def health(results: Results) -> Iterator[Block]:
 
 
 def _dates(field: str) -> alt.X:
-    return alt.X(f"{field}:T", title=None).scale(type="utc").axis(format="%-d %b %Y", tickCount=5, grid=False)
+    return (
+        alt.X(f"{field}:T", title=None)
+        .scale(type="utc")
+        .axis(format="%-d %b %y", labelSeparation=12, tickCount=5, grid=False)
+    )

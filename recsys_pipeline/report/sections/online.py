@@ -20,7 +20,7 @@ def agreement(results: Results) -> Iterator[Block]:
     for kind in ("spearman", "pearson"):
         cells = base(rows[["name", "coefficient", kind, "chosen"]]).encode(
             x=alt.X("coefficient:N", sort=columns, title="coefficient, and the full test").axis(orient="top"),
-            y=names("name"),
+            y=names("name", above=False),
         )
         colour = alt.Color(f"{kind}:Q", title=kind.title()).scale(scheme="blueorange", domain=[-1, 1], reverse=True)
         heat = cells.mark_rect().encode(color=colour, tooltip=["name:N", "coefficient:N", f"{kind}:Q"])
