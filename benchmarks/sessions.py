@@ -65,7 +65,7 @@ def timed(label: str, *command: object) -> None:
 
 
 def train(folder: Path) -> None:
-    study = shop_study(folder, 105_000, 50_000, ["two_stage"])
+    study = shop_study(folder, 131_000, 50_000, ["two_stage"])
     timed("recsys run", *RECSYS, "run", study, "--json")
     show("query", study, "SELECT (SELECT count(*) FROM events) AS events, queries, known_queries FROM folds")
     study.write_text(study.read_text() + "[serving]\nmax_queries = 60000\n")
@@ -75,7 +75,7 @@ def train(folder: Path) -> None:
 
 
 def read(folder: Path) -> None:
-    study = shop_study(folder, 760_000, 50_000, ["popular"])
+    study = shop_study(folder, 950_000, 50_000, ["popular"])
     timed("reading and sessions", sys.executable, "-c", READ, study)
     show("query", study, "SELECT count(*) AS events FROM events")
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
 
-from recsys_pipeline.arrays import Ids, Ints
+from recsys_pipeline.arrays import Ids, Ints, positions
 from recsys_pipeline.errors import UserError, suggest
 from recsys_pipeline.logs.delimited import same_name
 from recsys_pipeline.logs.outside import MAY_BE_BLANK, NUMBERS, read_outside, usual_names
