@@ -39,8 +39,11 @@ def base(frame: pd.DataFrame) -> alt.Chart:
 def names(field: str = "variant", above: bool = True) -> alt.Y:
     """Names in the order of the rows. Long ones stand above their marks, where a phone has room for them."""
     y = alt.Y(f"{field}:N", sort=None, title=None)
-    place = {"labelAlign": "left", "labelPadding": -2, "labelOffset": -13, "labelLimit": alt.ExprRef("width")}
-    return y.axis({**place, "ticks": False, "domain": False, "zindex": 1}) if above else y
+    if not above:
+        return y
+    return y.axis(
+        labelAlign="left", labelPadding=-2, labelOffset=-13, labelLimit=alt.ExprRef("width"), ticks=False, domain=False
+    )
 
 
 def coefficient_label(coef: float) -> str:

@@ -68,6 +68,6 @@ def build_page(project: Project, warnings: list[str]) -> Page:
 def _pictures(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
     for block in blocks:
         if isinstance(block, Chart) and block.picture:
-            config = {"range": block.spec["config"]["range"], "axis": {"labelLimit": 320}}
+            config = {"range": block.spec["config"]["range"]}  # the rest asks the browser's window for its size
             png = vl_convert.vegalite_to_png(block.spec | {"width": 480, "config": config}, VEGA_LITE)
             yield block.picture, f"![{block.picture}](data:image/png;base64,{base64.b64encode(png).decode()})"

@@ -1,0 +1,46 @@
+"""What the analysis and the report cost for 150 variants, on a simulated shop with 20,000 users in its test."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import print_table
+
+from recsys_pipeline.metrics.impressions import impression_metrics
+from recsys_pipeline.orchestration.planner import Planner
+from recsys_pipeline.orchestration.runner import run_study
+from recsys_pipeline.project.project import Project
+from recsys_pipeline.project.simulated import write_ab_test
+from recsys_pipeline.simulation.demo import ONLINE, demo_shop, write_demo
+
+SCALE = 18
+STAGES = ("alignment", "leaderboard", "tradeoffs", "test_comparison", "verdict", "report")
+# Quick to fit: the analysis costs the same whatever made the lists.
+REST = f"""
+[split]
+folds = 1
+holdout = false
+[[models]]
+family = "item_knn"
+neighbours = {list(range(5, 155))}
+"""
+
+if __name__ == "__main__":
+    rows: list[list[object]] = []
+    with tempfile.TemporaryDirectory() as store:
+        study = write_demo(Path(store), SCALE)
+        study.write_text(study.read_text() + REST)
+        with Project(study, store) as project:
+            run_study(project, skip=STAGES)
+            write_ab_test(project, demo_shop(SCALE), study.with_name(ONLINE))
+            planner = Planner(project)
+            for name in STAGES:
+                started = time.perf_counter()
+                planner.materialize(planner.stages[name], "all")
+                rows.append([name, time.perf_counter() - started])
+        print(project.require("folds", project.windows()[0].fold).details["queries"], "users in the test")
+    rng, size = np.random.default_rng(0), 1_000_000
+    columns, started = (rng.integers(0, 50_000, size), rng.random(size) < 0.3, rng.random(size)), time.perf_counter()
+    impression_metrics(*columns)
+    print_table(["", "seconds"], [*rows, ["uauc, auc and log loss of a million rows", time.perf_counter() - started]])
