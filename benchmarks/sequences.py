@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from harness import DATA, measure, print_table, rectools_python
 
 from recsys_pipeline import evaluate
@@ -39,9 +40,9 @@ def ours(fold: Fold, family: str, seed: int) -> list[object]:
 
 
 def theirs(fold: Fold, folder: Path, seed: int) -> list[object]:
-    events = fold.train.events.table.to_pandas()
-    ids = {"user_id": fold.train.user_ids.take(events.user), "item_id": fold.train.item_ids.take(events["item"])}
-    pd.DataFrame(ids | {"weight": events.weight}).to_csv(folder / "train.csv", index=False)  # in time order
+    events = fold.train.events.table
+    ids = {"user_id": fold.train.user_ids.take(events["user"]), "item_id": fold.train.item_ids.take(events["item"])}
+    pa.table(ids | {"weight": events["weight"]}).to_pandas().to_csv(folder / "train.csv", index=False)  # in time order
     result = measure(rectools_python(), Path(__file__).with_name("sequences_rectools.py"), folder, seed)
     return ["RecTools SASRec", seed, json.loads(result.stdout.splitlines()[-1]), ndcg(folder / "lists.csv", fold)]
 
