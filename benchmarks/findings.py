@@ -10,7 +10,7 @@ from recsys_pipeline.project.project import Project
 from recsys_pipeline.simulation.formats import write_kuairand
 from recsys_pipeline.simulation.shop import Shop, ShopSettings
 
-SHOPS = 40
+SHOPS = 20
 STUDY = """[log]
 preset = "kuairand"
 path = "data"

@@ -14,7 +14,7 @@ from rectools.models import SASRecModel
 warnings.simplefilter("ignore")
 logging.disable(logging.WARNING)
 
-EPOCHS = 60  # it sees each user's last 50 events once in each
+EPOCHS = 45  # each holds only every user's last 50 events, so this is about as many events as our 20 epochs
 
 folder = Path(sys.argv[1])
 seed_everything(int(sys.argv[2]))
@@ -33,7 +33,8 @@ model = SASRecModel(
 started = time.perf_counter()
 model.fit(dataset)
 seconds = time.perf_counter() - started
-lists = model.recommend(dataset.user_id_map.external_ids, dataset, 1000, filter_viewed=True)
+users = dataset.user_id_map.external_ids
+lists = model.recommend(users, dataset, 1000, filter_viewed=True, on_unsupported_targets="ignore")
 # Disliked films leave the lists too, as they do in the study.
 lists = lists.merge(events[["user_id", "item_id"]], how="left", indicator=True).query("_merge == 'left_only'")
 lists.groupby("user_id").head(10)[["user_id", "item_id", "score"]].to_csv(folder / "lists.csv", index=False)

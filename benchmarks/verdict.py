@@ -1,5 +1,6 @@
 """What the analysis and the report cost for 150 variants, on a simulated shop with 20,000 users in its test."""
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -28,14 +29,16 @@ neighbours = {list(range(5, 155))}
 
 if __name__ == "__main__":
     rows: list[list[object]] = []
-    with tempfile.TemporaryDirectory() as store:
+    with tempfile.TemporaryDirectory() as scratch:
+        store = sys.argv[1] if sys.argv[1:] else scratch  # name a store to keep the lists for another run
         study = write_demo(Path(store), SCALE)
-        study.write_text(study.read_text() + REST)
+        study.write_text(study.read_text().removesuffix(REST) + REST)
         with Project(study, store) as project:
             run_study(project, skip=STAGES)
             write_ab_test(project, demo_shop(SCALE), study.with_name(ONLINE))
             planner = Planner(project)
             for name in STAGES:
+                project.store.revoke(name, "all")
                 started = time.perf_counter()
                 planner.materialize(planner.stages[name], "all")
                 rows.append([name, time.perf_counter() - started])
