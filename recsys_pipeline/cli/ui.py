@@ -16,12 +16,12 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
 ) -> None:
     """Start the Dagster UI and daemon, with the history of `recsys run`."""
-    from recsys_pipeline.orchestration.home import dagster_home
+    from recsys_pipeline.orchestration.runs import prepare_history
     from recsys_pipeline.project.project import Project
 
     project = Project(study, store)
     environment = os.environ | {
-        "DAGSTER_HOME": str(dagster_home(project.store)),
+        "DAGSTER_HOME": prepare_history(project),
         "RECSYS_STUDY": str(project.study_path),
         "RECSYS_STORE": project.store.location,
     }

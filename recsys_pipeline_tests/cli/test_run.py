@@ -46,7 +46,7 @@ def test_a_run_prints_both_leaders_and_how_to_open_the_ui(tmp_path):
 
 
 def test_a_mistake_exits_2_without_a_traceback(tmp_path):
-    study = write_study(tmp_path, planted_log(), columns={"user": "userid", "item": "item_id", "time": "time"})
+    study = write_study(tmp_path, planted_log(), columns={"user": "usre_id", "item": "item_id", "time": "time"})
     result = recsys("run", study)
     assert (result.returncode, result.stdout) == (2, "")
     assert (

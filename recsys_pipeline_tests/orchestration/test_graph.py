@@ -4,7 +4,8 @@ import pytest
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.orchestration.graph import build_definitions
 from recsys_pipeline.orchestration.home import dagster_home
-from recsys_pipeline.orchestration.runner import QUIET, run_study
+from recsys_pipeline.orchestration.runner import run_study
+from recsys_pipeline.orchestration.runs import QUIET
 from recsys_pipeline.orchestration.stages.metrics import check_denominators
 from recsys_pipeline.project.loading import load_fold
 from recsys_pipeline.project.project import Project
