@@ -1,7 +1,10 @@
 """Putting the sections together as one file."""
 
 import base64
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -52,17 +55,26 @@ class Page:
 def build_page(project: Project, warnings: list[str]) -> Page:
     tables = set(table_names(project)) - LARGE
     # Validating every piece of a chart would take most of the time. A browser test checks them instead.
-    with database(project, tables) as db, debug_mode(False), alt.data_transformers.disable_max_rows():
-        results = Results(project, db, tables, warnings)
-        sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
+    with ThreadPoolExecutor(1) as aside, debug_mode(False), alt.data_transformers.disable_max_rows():
+        vega = aside.submit(_vega_script)
+        with database(project, tables) as db:
+            results = Results(project, db, tables, warnings)
+            sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
+        pictures = dict(_pictures([block for blocks in sections.values() for block in blocks]))
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     html = environment.get_template("report.html").render(
         study=project.study.title or project.study_path.stem,
         sections=[(title.lower().replace(" ", "-"), title, blocks) for title, blocks in sections.items()],
-        vega=vl_convert.javascript_bundle(vl_version=VEGA_LITE),  # type: ignore[call-arg]
+        vega=vega.result(),
         **{own: files(__package__).joinpath("templates", f"report.{own}").read_text() for own in ("css", "js")},
     )
-    return Page(html, dict(_pictures([block for blocks in sections.values() for block in blocks])))
+    return Page(html, pictures)
+
+
+def _vega_script() -> str:
+    """Bundling holds the interpreter for seconds, so it gets a process of its own."""
+    code = f"import vl_convert; print(vl_convert.javascript_bundle(vl_version={VEGA_LITE!r}))"
+    return subprocess.check_output([sys.executable, "-P", "-X", "utf8", "-c", code], encoding="utf-8")
 
 
 def _pictures(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:

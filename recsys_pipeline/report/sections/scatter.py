@@ -20,14 +20,13 @@ def scatter(results: Results) -> Iterator[Block]:
     offline = offline.assign(coef=offline.iqr_coef.map(coefficient_label))
     names = list(offline.sort_values(["metric", "k"]).name.unique())
     coefs = list(offline.sort_values("iqr_coef", na_position="first").coef.unique())
-    points = _points(results, offline, names, coefs)
     params = []
     for axis, metric in zip("xy", results.project.study.verdict.pareto, strict=True):
         first = f"{metric}@{results.objective.k}"
         menu = alt.binding_select(options=names, name=f"{axis}: metric")
         params.append(alt.param(f"{axis}_metric", first if first in names else names[0], menu))
         params.append(alt.param(f"{axis}_coef", "full", alt.binding_select(options=coefs, name=f"{axis}: coefficient")))
-    plotted = alt.Chart(alt.InlineData(values=points))
+    plotted = alt.Chart(alt.NamedData("points"))
     for axis in "xy":
         values = f"datum.values[indexof({json.dumps(names)}, {axis}_metric)]"
         plotted = plotted.transform_calculate(
@@ -57,12 +56,15 @@ def scatter(results: Results) -> Iterator[Block]:
         one.mark_text(text=alt.ExprRef("'↑ ' + y_metric"), x=0, y=0, dy=-10, align="left", fontSize=13),
     ]
     measure = f"{results.objective.metric}@{results.objective.k}"
-    yield chart(
+    drawn = chart(
         alt.layer(front, rings, dots, *titles).add_params(*params),
         f"Each point is a variant; hover for its parameters. The dashed line is the Pareto front: nothing beats those "
         f"variants on both axes. Rings mark the winner by {measure} at some coefficient. Faint ones did not converge.",
         420,
     )
+    # The data goes in last, since Altair copies all of it at every step.
+    drawn.spec.setdefault("datasets", {})["points"] = _points(results, offline, names, coefs)
+    yield drawn
     yield Text(f"The winner by {measure} at each coefficient", "heading")
     won = results["winners"].assign(coefficient=lambda rows: rows.iqr_coef.map(coefficient_label))
     grouped = won.groupby([own for own in ("variant", "exploratory") if own in won], sort=False)
