@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SCREEN_ROWS = 100
 
 out = Console(markup=False, highlight=False, emoji=False)
+_piped = Console(markup=False, highlight=False, emoji=False, width=1000)  # a log file should not fold a variant's name
 err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -47,7 +48,7 @@ def show_table(rows: "pa.Table", title: str | None = None) -> None:
         table.add_column(name, overflow="fold")
     for values in zip(*(column.to_pylist() for column in rows.columns), strict=True):
         table.add_row(*("" if v is None else f"{v:.5g}" if isinstance(v, float) else str(v) for v in values))
-    out.print(table)
+    (out if out.is_terminal else _piped).print(table)
 
 
 @contextmanager

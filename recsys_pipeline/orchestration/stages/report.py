@@ -19,7 +19,7 @@ def _warnings(project: Project, key: str = "") -> list[str]:
 
 @stage(
     "study",
-    "verdict",
+    "report",
     deps=READS,
     settings=lambda project, key: (project.study.title or project.study_path.name, _warnings(project)),
 )
