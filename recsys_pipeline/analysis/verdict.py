@@ -38,12 +38,22 @@ def choice_sentences(
             if facts["fold_tau"] is None
             else f" Their orders agree with a rank correlation (tau) of {facts['fold_tau']:.2f}."
         )
-        yield "folds", f"It leads in {facts['folds_won']} of {facts['folds']} validation folds.{agreement}"
+        yield "folds", f"The leader wins {facts['folds_won']} of {facts['folds']} validation folds.{agreement}"
     yield "holdout", HOLDOUT[facts["holdout"]].format(**facts)
     if facts["objective"]["iqr_coef"] is not None:
         same = facts["full_leader"] == leader.variant
         winner = "the same winner" if same else f"another winner: {facts['full_leader']}"
         yield "full test", f"The full test, without debiasing, picks {winner}."
+    for row in shortlist[shortlist.distinguishable].itertuples():
+        yield "challenger", f"{row.variant} is clearly behind offline. It is named to give the test a contrast."
+
+
+def rankers_sentence(board: pd.DataFrame) -> str:
+    leader, close = board.iloc[0], (~board.distinguishable.iloc[1:]).sum()
+    return (
+        f"Among the rankers, {leader.variant} leads by uauc, with {leader.value:.4g}. "
+        f"No difference from it was detected for {close:,} of the {len(board) - 1:,} others."
+    )
 
 
 HOLDOUT = {

@@ -8,6 +8,7 @@ from recsys_pipeline.metrics.fold_tests import FoldTest
 from recsys_pipeline.project.judging import Judge, offline_values
 from recsys_pipeline.project.loading import load_fold
 from recsys_pipeline.project.project import Project
+from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import Connection
 from recsys_pipeline.study.evaluation import Objective
 
@@ -30,6 +31,10 @@ class Results:
     def folds(self) -> list[str]:
         """The validation folds behind the leaderboard."""
         return Judge(self.project, self.facts["kind"]).folds("validation", self.test)
+
+    @property
+    def latest_name(self) -> str:
+        return "the test" if self.folds[-1] == ALL else f"fold {self.folds[-1]}"
 
     @cached_property
     def offline(self) -> pd.DataFrame:

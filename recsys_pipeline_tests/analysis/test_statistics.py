@@ -11,6 +11,7 @@ from recsys_pipeline.analysis.comparison import compare_tests
 from recsys_pipeline.analysis.correlation import kendall_tau
 from recsys_pipeline.analysis.leaderboard import Entrants, shortlist, standings
 from recsys_pipeline.analysis.tradeoffs import pareto
+from recsys_pipeline.analysis.verdict import choice_sentences
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.sweep.variants import Variant
 
@@ -67,6 +68,14 @@ def test_the_shortlist_skips_a_near_copy_of_the_leader():
     board = standings(entrants(3), bootstrap(np.array([[0.52], [0.51], [0.5]]) + np.zeros(50)))
     lists = {"v0": [[1, 2, 3]], "v1": [[3, 2, 1]], "v2": [[1, 5, 6]]}
     assert list(shortlist(board, lambda name: np.array(lists[name])).variant) == ["v0", "v2"]
+
+
+def test_the_verdict_says_when_a_shortlisted_variant_is_clearly_behind():
+    board = standings(entrants(2), bootstrap(np.array([[0.5], [0.3]]) + np.linspace(0, 0.01, 100).reshape(2, 50)))
+    board = board.assign(known_queries=50, unknown_queries=0)
+    facts = {"measure": "ndcg@10", "folds": 1, "holdout": "none", "objective": {"iqr_coef": None}}
+    assert dict(choice_sentences(board, board, facts))["challenger"].startswith("v1 is clearly behind")
+    assert "challenger" not in dict(choice_sentences(board, board.head(1), facts))
 
 
 def test_the_pareto_front():

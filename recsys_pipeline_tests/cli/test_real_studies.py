@@ -50,11 +50,12 @@ def test_taobao(tmp_path):
 
 
 def test_kuairand(tmp_path):
-    project = run("kuairand", tmp_path, '[[rankers]]\nfamily = ["click_rate", "logistic"]\n')
+    project = run("kuairand", tmp_path, models("popular") + '[[rankers]]\nfamily = ["click_rate", "logistic"]\n')
     assert select(project, "SELECT train_events, test_impressions FROM folds") == [(86_053, 86_955)]
     assert select(project, "SELECT DISTINCT queries, k FROM metrics WHERE metric = 'uauc'") == [(10_444, None)]
     uauc = values(project, "metric = 'uauc'")
     assert uauc["click_rate_ranker"] == pytest.approx(0.57351, abs=1e-4) and uauc["logistic_ranker"] >= 0.578
+    assert "logistic_ranker leads" in select(project, "SELECT sentence FROM verdict WHERE topic = 'rankers'")[0][0]
 
 
 def test_kuairec(tmp_path):

@@ -4,7 +4,7 @@ import pandas as pd
 
 from recsys_pipeline.analysis import tradeoffs as analysis
 from recsys_pipeline.analysis.leaderboard import shortlist
-from recsys_pipeline.analysis.verdict import choice_sentences, comparison_sentence, evidence_sentence
+from recsys_pipeline.analysis.verdict import choice_sentences, comparison_sentence, evidence_sentence, rankers_sentence
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.orchestration.markdown import bar_chart, table
 from recsys_pipeline.orchestration.stage import stage
@@ -113,6 +113,8 @@ def verdict(project: Project, key: str) -> Manifest:
     aligned = project.store.manifest("alignment", ALL)
     in_use = project.study.evaluation.objective == "aligned"
     sentences.append(("evidence", evidence_sentence(aligned.details if aligned else None, objective, in_use)))
+    if facts["kind"] == "recommender" and project.require("leaderboard").rows("ranker_leaderboard") > 1:
+        sentences.append(("rankers", rankers_sentence(project.table("leaderboard", "ranker_leaderboard").to_pandas())))
     if project.require("test_comparison").tables:
         rows = project.table("test_comparison", "test_comparison").to_pylist()
         sentences += [("exposure", comparison_sentence(row)) for row in rows if row["role"] == "validation"]

@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from recsys_pipeline.report.blocks import Block, Chart, Text
+from recsys_pipeline.report.blocks import Block, Chart, Folded, Text
 from recsys_pipeline.report.charts import BLUE, PERCENT, RED, base, chart, coefficient_label
 from recsys_pipeline.report.results import Results
 
@@ -41,12 +41,13 @@ def debiasing(results: Results) -> Iterator[Block]:
     if len(draws := results["sampling"]) and len(results["leaderboard"]) > 1:
         wins = draws.winner.value_counts()
         yield Text(
-            f"Sampling the survivors instead, at {draws.iqr_coef[0]:g}, {len(draws)} seeds pick {len(wins)} "
-            f"winner{'s' * (len(wins) > 1)} ({wins.index[0]} in {wins.iloc[0]}), and drop about "
-            f"{draws.dropped_queries.mean():,.0f} known queries each. This page uses the exact form, which has no seed."
+            "This page averages over every way of dropping targets. Dropping them at random adds luck: "
+            f"at {draws.iqr_coef[0]:g}, {wins.index[0]} wins {wins.iloc[0]} of {len(draws)} draws, and a draw loses "
+            f"about {draws.dropped_queries.mean():,.0f} known queries."
         )
     if len(left := results["convergence"].query("~converged")):
-        yield Text(f"Left out of correlations and the front, as not converged: {', '.join(left.variant)}.", "note")
+        reason = "Their scores are far below the best, so correlations and the Pareto front leave them out."
+        yield Folded(f"Not converged: {len(left)}.", reason, ", ".join(left.variant))
 
 
 def _counts(results: Results) -> Chart:
@@ -61,7 +62,7 @@ def _counts(results: Results) -> Chart:
     cap = base(caps.head(POINTS)).transform_filter("datum.coef == coefficient").encode(y="cap:Q")
     label = cap.transform_calculate(label="'cap: ' + datum.cap").mark_text(align="right", dy=-8, color=RED, x="width")
     drawing = area.encode(x=x, y=alt.Y("targets:Q", title="targets")) + cap.mark_rule(color=RED, size=2)
-    caption = f"Targets per item in fold {results.folds[-1]}. What lies above the cap is dropped."
+    caption = f"Targets per item in {results.latest_name}. What lies above the cap is dropped."
     return chart((drawing + label.encode(text="label:N")).add_params(chosen), caption, 240)
 
 

@@ -56,9 +56,12 @@ def health(results: Results) -> Iterator[Block]:
         )
         yield chart(line, "Each fold trains on all that precedes its test window.", ROW * len(folds) + 10)
     yield table(folds, "fold", "role", "train_events", "queries", "known_queries", "unknown_queries", "targets")
+    if len(results["test_comparison"]):
+        yield Text("Here a query is known if it has a target in any test. The leaderboard counts one test.", "note")
     rejected = results.rejected(REJECTED_SHOWN)
     total = rejected.total[0] if len(rejected) else 0
-    yield Text(f"Rejected rows: {total:,}. Left out by the study: {log.notes['rows left out']:,}.")
+    left_out = log.notes["rows left out"]
+    yield Text(f"Rejected rows: {total:,}. Rows outside the study's filter or dates, or duplicates: {left_out:,}.")
     if len(rejected):
         yield table(rejected, "file", "line", "reason")
 

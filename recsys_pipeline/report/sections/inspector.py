@@ -42,5 +42,5 @@ def inspector(results: Results) -> Iterator[Block]:
             *((variant, entries(own[row], wanted)) for variant, own in lists.items()),
         ]
         panels[targets.query_ids[query].as_py()] = [Columns(columns)]
-    yield Text(f"A sample of the known queries of fold {results.folds[-1]}. A tick marks a hit.")
+    yield Text(f"A sample of the known queries of {results.latest_name}. A tick marks a hit.")
     yield Switch("Query", panels)

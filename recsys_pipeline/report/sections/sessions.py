@@ -49,7 +49,7 @@ def _stages(results: Results, misses: pd.DataFrame) -> Iterator[Block]:
     k = results.objective.k
     counts = own(misses[misses.k == k]).groupby("stage", sort=False).targets.sum()
     yield Text(f"Where {variant} loses its targets", "heading")
-    caption = f"Each target is a hit in the top {k}, or is lost at one stage. The longest bar is the one to work on."
+    caption = f"Each target is a hit in the top {k}, or is lost at one stage. Work on the largest loss first."
     yield bars((counts / counts.sum()).reset_index(), "stage", "targets", "share of targets", caption, percent=True)
     yield table(
         own(results["candidate_recall"]),
