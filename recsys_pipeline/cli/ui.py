@@ -1,6 +1,7 @@
 """`recsys ui`."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -26,4 +27,6 @@ def ui(
         "RECSYS_STORE": project.store.location,
     }
     arguments = ["dev", "--module-name", "recsys_pipeline.definitions", "--host", host, "--port", str(port)]
+    # A script's background job ignores SIGINT. Dagster gives SIGTERM the same handler, so nothing would stop it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)
