@@ -49,13 +49,15 @@ def test_taobao(tmp_path):
     assert select(project, "SELECT sum(targets) FROM misses WHERE k = 20") == [(867,)]
 
 
-def test_kuairand(tmp_path):
-    project = run("kuairand", tmp_path, models("popular") + '[[rankers]]\nfamily = ["click_rate", "logistic"]\n')
+@pytest.mark.parametrize("recommenders", ["", models("popular")], ids=["rankers alone", "with lists"])
+def test_kuairand(tmp_path, recommenders):
+    project = run("kuairand", tmp_path, recommenders + '[[rankers]]\nfamily = ["click_rate", "logistic"]\n')
     assert select(project, "SELECT train_events, test_impressions FROM folds") == [(86_053, 86_955)]
     assert select(project, "SELECT DISTINCT queries, k FROM metrics WHERE metric = 'uauc'") == [(10_444, None)]
     uauc = values(project, "metric = 'uauc'")
     assert uauc["click_rate_ranker"] == pytest.approx(0.57351, abs=1e-4) and uauc["logistic_ranker"] >= 0.578
-    assert "logistic_ranker leads" in select(project, "SELECT sentence FROM verdict WHERE topic = 'rankers'")[0][0]
+    sentences = dict(select(project, "SELECT topic, sentence FROM verdict"))
+    assert "logistic_ranker leads" in sentences["rankers" if recommenders else "objective"]
 
 
 def test_kuairec(tmp_path):
