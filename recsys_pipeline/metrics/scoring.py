@@ -62,7 +62,8 @@ def score_test(
     results = in_threads(read, variants)
     hits = {variant: result[0] for variant, result in zip(variants, results, strict=True)}
     accuracy = hit_metrics(targets, hits, views, ks, fold=fold, test=test)
-    warnings = debiaser.warnings(evaluation.all_iqr_coefs)
+    # A random test is flat by design. Without each fold's counts, its warning is shown once for all folds.
+    warnings = debiaser.warnings(evaluation.all_iqr_coefs, with_counts=test != "random")
     if short := max((result[2] for result in results), default=0):
         warnings.append(
             f"Up to {short:.1%} of lists are too short to hold {ks[-1]} misses, so pauc and pap may be low."

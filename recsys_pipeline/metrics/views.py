@@ -73,16 +73,14 @@ class Debiaser:
         for iqr_coef in iqr_coefs:
             yield View("iqr_sampled", (place < self.caps(iqr_coef)[self._group]).astype(float), iqr_coef)
 
-    def warnings(self, iqr_coefs: Sequence[float]) -> list[str]:
+    def warnings(self, iqr_coefs: Sequence[float], with_counts: bool = True) -> list[str]:
         total = len(self.targets)
         kept = {coef: round(self.exact(coef).keep.sum()) for coef in iqr_coefs}
         if not kept or not total:
             return []
         if (self.quartiles[:, 0] == self.quartiles[:, 1]).all():
-            return [
-                "The IQR of targets per item is 0, so the coefficient does nothing: "
-                f"{min(kept.values()):,} of {total:,} targets remain."
-            ]
+            counts = f": {min(kept.values()):,} of {total:,} targets remain" if with_counts else ""
+            return [f"The IQR of targets per item is 0, so the coefficient does nothing{counts}."]
         thin = [f"{coef:g}" for coef, count in kept.items() if count < LOW_TEST_SHARE * total]
         return [f"Debiasing keeps under {LOW_TEST_SHARE:.0%} of the targets at {', '.join(thin)}."] if thin else []
 

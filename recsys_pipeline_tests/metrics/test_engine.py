@@ -93,6 +93,7 @@ def test_sampled_views_are_capped_nested_and_average_to_the_exact_one():
 def test_an_iqr_of_zero_warns():
     debiaser = Debiaser(targets_of(range(104), [0] * 100 + [1, 2, 3, 4]))
     assert "5 of 104 targets remain" in debiaser.warnings([1.5])[0]
+    assert debiaser.warnings([1.5], with_counts=False)[0].endswith("the coefficient does nothing.")
 
 
 def test_beyond_accuracy_by_hand():

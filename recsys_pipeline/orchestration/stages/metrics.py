@@ -28,9 +28,7 @@ def metrics(project: Project, key: str) -> Manifest:
     manifest = project.store.manifest_of({"metrics": table}, details={"variants": lists.variants, "tests": [*scores]})
     for test, own in scores.items():
         manifest.add("_hits", project.store.write("_hits", hits_table(test, own.hits)))
-        # A random test is flat by design. Without each fold's counts, its warning is shown once for all folds.
-        said = [warning.partition(":")[0] for warning in own.warnings] if test == "random" else own.warnings
-        manifest.warnings += [f"{warning.removesuffix('.')} ({test} test)." for warning in said]
+        manifest.warnings += [f"{warning.removesuffix('.')} ({test} test)." for warning in own.warnings]
     note_scored(project, key)
     manifest.checks.append(check_denominators(table, fold))
     return manifest
