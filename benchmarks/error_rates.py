@@ -3,19 +3,19 @@
 import numpy as np
 from harness import print_table
 
-from recsys_pipeline.analysis.alignment import permutation_p_value
-from recsys_pipeline.analysis.bootstrap import bootstrap
-from recsys_pipeline.analysis.leaderboard import Entrants, standings
+from recsys_pipeline.verdict.alignment import permutation_p_value
+from recsys_pipeline.verdict.bootstrap import bootstrap
+from recsys_pipeline.verdict.leaderboard import SeedGroups, standings
 
 RUNS, VARIANTS, USERS = 400, 150, 300
 
 rng, rows = np.random.default_rng(7), []
-entrants = Entrants([f"v{number}" for number in range(VARIANTS)], [[number] for number in range(VARIANTS)])
+groups = SeedGroups([f"v{number}" for number in range(VARIANTS)], [[number] for number in range(VARIANTS)])
 for spread in (0.0001, 0.03, 0.15):
     truth, covered, held = 0.2 - spread * np.linspace(0, 1, VARIANTS), [], []
     for seed in range(RUNS):
         values = bootstrap(rng.random((VARIANTS, USERS)) < truth[:, None] * rng.uniform(0.2, 1.8, USERS), seed=seed)
-        board = standings(entrants, values)
+        board = standings(groups, values)
         covered.append((values.low <= truth) & (truth <= values.high))
         held.append(not board.distinguishable[board.variant == "v0"].item())
     rows.append([f"95% intervals cover the truth (true values {spread:g} apart at most)", f"{np.mean(covered):.1%}"])

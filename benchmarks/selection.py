@@ -13,19 +13,21 @@ import numpy as np
 import pandas as pd
 from harness import DATA, print_table
 
-from recsys_pipeline.analysis.choosing import METHODS, Arms, choose
-from recsys_pipeline.analysis.tradeoffs import convergence
+from recsys_pipeline.api.simulated import true_conversions
 from recsys_pipeline.metrics.engine import hit_metrics
 from recsys_pipeline.metrics.targets import Hits, Targets
 from recsys_pipeline.metrics.views import View, full_view
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.project.judging import Judge, offline_values
-from recsys_pipeline.project.project import Project
-from recsys_pipeline.project.simulated import true_conversions
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.scorer import Scorer
+from recsys_pipeline.pipeline.stages.metrics import offline_values
 from recsys_pipeline.simulation.ab_tests import ab_test
 from recsys_pipeline.simulation.files import write_shop
 from recsys_pipeline.simulation.shop import Shop, ShopSettings
 from recsys_pipeline.study.evaluation import DEFAULT_IQR_COEFS, DEFAULT_K, Objective
+from recsys_pipeline.verdict.choosing import METHODS, Arms, choose
+from recsys_pipeline.verdict.tradeoffs import convergence
 
 BIASES = (0.0, 0.75, 1.5, 2.25, 3.0)
 REPORTED, DEVELOPMENT = range(1000, 1020), range(10)  # seeds
@@ -66,7 +68,7 @@ def simulate(seed: int) -> tuple[pd.DataFrame, pd.Series]:
         (study := Path(name) / "study.toml").write_text(STUDY)
         with Project(study) as project:
             run_study(project, skip=["leaderboard", "test_comparison"])
-            return offline_values(project, "logged"), true_conversions(project, shop)
+            return offline_values(Context(project), "logged"), true_conversions(project, shop)
 
 
 def shop_regrets(seed: int, offline: pd.DataFrame, truth: pd.Series) -> pd.Series:
@@ -88,8 +90,8 @@ def coat_regrets() -> Iterator[pd.Series]:
     """Half of the users stand in for the A/B test. The other half's random test is the truth."""
     with tempfile.TemporaryDirectory() as store, Project(DATA.parent / "studies" / "coat.toml", store) as project:
         run_study(project, skip=["leaderboard", "test_comparison"])
-        judge = Judge(project, "recommender")
-        (logged, hits), (random, random_hits) = judge.test("all", "logged"), judge.test("all", "random")
+        scorer = Scorer(Context(project), "recommender")
+        (logged, hits), (random, random_hits) = scorer.test("all", "logged"), scorer.test("all", "random")
         by_user = random.per_query(list(random_hits.values()), Objective())
         views = [full_view(logged.targets), *map(logged.debiaser.exact, DEFAULT_IQR_COEFS)]
 

@@ -13,8 +13,9 @@ from harness import DATA, measure, print_table, rectools_python
 from recsys_pipeline import evaluate
 from recsys_pipeline.models.lists import recommend
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.project.loading import load_fold
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.sweep.tasks import lists_table
 from recsys_pipeline.sweep.variants import Variant
@@ -51,7 +52,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         with Project(DATA.parent / "studies" / "movielens.toml", name) as project:
             run_study(project, skip=["trained_variants"])
-        fold = load_fold(project, "all")
+        fold = load_fold(Context(project), "all")
         rows = [row for seed in SEEDS for row in (ours(fold, "sasrec", seed), theirs(fold, Path(name), seed))]
         rows += [ours(fold, family, 0) for family in ("semantic_id", "popular")]
     print_table(["model", "seed", "training seconds", "ndcg@10"], sorted(rows))

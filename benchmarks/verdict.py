@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from harness import print_table
 
+from recsys_pipeline.api.simulated import write_ab_test
 from recsys_pipeline.metrics.impressions import impression_metrics
-from recsys_pipeline.orchestration.planner import Planner
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.project.project import Project
-from recsys_pipeline.project.simulated import write_ab_test
+from recsys_pipeline.pipeline.planner import Planner
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.simulation.demo import ONLINE, demo_shop, write_demo
 
 SCALE = 18
@@ -42,7 +42,7 @@ if __name__ == "__main__":
                 started = time.perf_counter()
                 planner.materialize(planner.stages[name], "all")
                 rows.append([name, time.perf_counter() - started])
-        print(project.require("folds", project.windows()[0].fold).details["queries"], "users in the test")
+        print(project.table("folds", "folds", project.windows()[0].fold)["queries"][0], "users in the test")
     rng, size = np.random.default_rng(0), 1_000_000
     columns, started = (rng.integers(0, 50_000, size), rng.random(size) < 0.3, rng.random(size)), time.perf_counter()
     impression_metrics(*columns)

@@ -8,8 +8,8 @@ from typing import Any
 
 # Imported on first use, so that `recsys --help` is quick.
 _PUBLIC = {
-    "evaluate": "evaluation.evaluate",
-    "Result": "evaluation.result",
+    "evaluate": "api.evaluate",
+    "Result": "api.result",
     "UserError": "errors",
     "Recommender": "models.base",
     "Config": "models.base",

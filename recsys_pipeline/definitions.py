@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from recsys_pipeline.orchestration.automation import with_automation
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.simulation.demo import DEMO_STORE, write_demo
 
 

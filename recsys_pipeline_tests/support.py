@@ -15,10 +15,11 @@ import pandas as pd
 import psutil
 import pytest
 
-from recsys_pipeline.orchestration.planner import Planner
-from recsys_pipeline.project.database import database
-from recsys_pipeline.project.loading import load_fold
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.database import database
+from recsys_pipeline.pipeline.planner import Planner
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.sweep.variants import Variant
 
 ROOT = Path(__file__).parent.parent
@@ -67,22 +68,19 @@ def write_study(folder, log, *, split=ONE_FOLD, rest=POPULAR, log_keys="", colum
 
 
 def build(study, until=None, store=None):
-    """Build stages in order, up to `until`, without Dagster's overhead."""
+    """Update a study, up to the stage `until`, with the product's scheduler and without Dagster's record of it."""
     with Project(study, store) as project:
-        planner = Planner(project)
-        for stage in planner.stages.values():
-            for key in project.keys(stage.scope):
-                if not (planner.withheld(stage, key) or stage.on_request(project.study)):
-                    planner.materialize(stage, key)
-            if stage.name == until:
-                break
+        names = list(Planner(project).stages)
+        failures = Planner(project, skip=names[names.index(until) + 1 :] if until else ()).update()
+    if failures:
+        raise failures[0]
     return project
 
 
 def build_fold(folder, log, **options):
     """The last fold of a study of this log."""
     project = build(write_study(folder, log, **options), until="folds")
-    return load_fold(project, project.windows()[-1].fold)
+    return load_fold(Context(project), project.windows()[-1].fold)
 
 
 def fit(fold, family, **params):

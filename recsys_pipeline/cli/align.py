@@ -27,14 +27,14 @@ def align(
     as_json: JsonOption = False,
 ) -> None:
     """Choose the offline objective that agrees best with online results, and say whether that could be luck."""
-    from recsys_pipeline.analysis import alignment
-    from recsys_pipeline.analysis.online import read_offline, read_online
-    from recsys_pipeline.analysis.verdict import alignment_sentences
     from recsys_pipeline.cli.output import out
+    from recsys_pipeline.verdict import alignment
+    from recsys_pipeline.verdict.online import read_offline, read_online
+    from recsys_pipeline.verdict.sentences import alignment_sentences
 
     tables = read_offline(offline), read_online(online)
     try:
         found = alignment.align(*tables, method.value, converged_share).summary
     except UserError as error:
         raise UserError(f"{online}: {error}") from None
-    out.print(json.dumps(found) if as_json else "\n".join(alignment_sentences(found)), soft_wrap=True)
+    out.print(json.dumps(found.model_dump()) if as_json else "\n".join(alignment_sentences(found)), soft_wrap=True)

@@ -16,8 +16,8 @@ def clean(
 ) -> None:
     """Free the files and cached trials that the study's last run no longer refers to."""
     from recsys_pipeline.cli.output import out
-    from recsys_pipeline.project.cleaning import clean_store
-    from recsys_pipeline.project.project import Project
+    from recsys_pipeline.pipeline.cleaning import clean_store
+    from recsys_pipeline.pipeline.project import Project
 
     project = Project(study, store)
     if not project.windows():

@@ -13,10 +13,10 @@ def demo(
     scale: Annotated[float, typer.Option(min=0.05, help="How large the shop is.")] = 1.0,
 ) -> None:
     """Write a simulated shop's log and its study, run it, and check the objective against a simulated A/B test."""
+    from recsys_pipeline.api.simulated import write_ab_test
     from recsys_pipeline.cli.output import err, progress_bars
     from recsys_pipeline.orchestration.runner import run_study
-    from recsys_pipeline.project.project import Project
-    from recsys_pipeline.project.simulated import write_ab_test
+    from recsys_pipeline.pipeline.project import Project
     from recsys_pipeline.simulation.demo import DEMO_STORE, ONLINE, demo_shop, write_demo
 
     store = store or DEMO_STORE

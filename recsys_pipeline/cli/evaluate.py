@@ -31,8 +31,8 @@ def evaluate(
     """Score lists that were made anywhere. Prints the metrics table, as CSV when piped."""
     import pyarrow as pa
 
+    from recsys_pipeline.api.evaluate import evaluate as score
     from recsys_pipeline.cli.output import err, print_rows, warn
-    from recsys_pipeline.evaluation.evaluate import evaluate as score
     from recsys_pipeline.study.evaluation import DEFAULT_IQR_COEFS, DEFAULT_K
 
     metric, _, cutoff = (per_query or "").partition("@")

@@ -23,9 +23,9 @@ def init(
     time_format: Annotated[str | None, typer.Option(help="As strptime has it, such as %d/%m/%Y.")] = None,
 ) -> None:
     """Look at a log, write a commented study for it, and say what was guessed."""
+    from recsys_pipeline.api.drafting import draft_study
     from recsys_pipeline.cli.output import err, out
     from recsys_pipeline.logs.guessing import NAMES
-    from recsys_pipeline.project.drafting import draft_study
     from recsys_pipeline.store.store import Store
 
     if output.exists():

@@ -13,7 +13,7 @@ from rich.table import Table
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from recsys_pipeline.project import project
+    from recsys_pipeline.pipeline import project
 
 SCREEN_ROWS = 100
 

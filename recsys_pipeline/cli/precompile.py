@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.simulation.demo import write_demo
 
 ONE_OF_EACH = """

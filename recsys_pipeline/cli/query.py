@@ -19,12 +19,12 @@ def query(
     import duckdb
 
     from recsys_pipeline.cli.output import print_rows
-    from recsys_pipeline.project.database import database, table_names
-    from recsys_pipeline.project.project import Project
+    from recsys_pipeline.pipeline.database import database
+    from recsys_pipeline.pipeline.project import Project
     from recsys_pipeline.sql import stream
 
     project = Project(study, store)
-    if not (tables := table_names(project, history)):
+    if not (tables := list(project.table_files(history))):
         raise UserError(f"{project.store.root} holds no results. Run `recsys run` first, with the same --store.")
     # Opening a table verifies its files, so only those that the query names are opened, if it names any.
     named = set(tables) & set(re.findall(r"\w+", sql.lower()))

@@ -17,8 +17,8 @@ def replay(
     """Start the server, send it the latest fold's queries, and store its latency. Exits 1 if a check fails."""
     from recsys_pipeline.cli.output import print_rows, progress_bars, warn
     from recsys_pipeline.orchestration.runner import run_study
-    from recsys_pipeline.project.project import Project
-    from recsys_pipeline.report.location import report_path
+    from recsys_pipeline.pipeline.project import Project
+    from recsys_pipeline.pipeline.stages.report import show_report
     from recsys_pipeline.study.serving import Serving
 
     with Project(study, store) as project, progress_bars() as project.progress:
@@ -27,7 +27,7 @@ def replay(
         project.study = project.study.model_copy(update={"serving": serving})
         if failures := run_study(project, requested=["replay"]):
             raise UserError(f"{study}: " + "\n".join(map(str, failures)))
-    report_path(project)
+    show_report(project)
     print_rows(project.table("replay", "replay").to_reader())
     failed = [check.message for check in project.require("replay").checks if not check.passed]
     for message in failed:

@@ -11,7 +11,7 @@ from recsys_pipeline.cli.options import JsonOption, StoreOption, StudyArgument
 from recsys_pipeline.errors import UserError
 
 if TYPE_CHECKING:
-    from recsys_pipeline.project.project import Project
+    from recsys_pipeline.pipeline.project import Project
 
 
 def run(
@@ -24,10 +24,10 @@ def run(
 ) -> None:
     """Bring all of a study's assets up to date, and show the verdict."""
     from recsys_pipeline.cli.output import progress_bars
-    from recsys_pipeline.project.project import Project
+    from recsys_pipeline.pipeline.project import Project
 
     if dry_run:
-        return _forecast(Project(study, store), as_json)
+        return _print_plan(Project(study, store), as_json)
     with Project(study, store) as project, progress_bars() as project.progress:
         from recsys_pipeline.orchestration.runner import run_study
 
@@ -38,12 +38,12 @@ def run(
 def finish(project: "Project", study: Path, failures: Sequence[UserError], as_json: bool = False) -> None:
     from recsys_pipeline.cli.output import warn
     from recsys_pipeline.cli.summary import print_summary
-    from recsys_pipeline.project.sweeping import trial_counts
-    from recsys_pipeline.report.location import report_path
+    from recsys_pipeline.pipeline.stages.report import show_report
+    from recsys_pipeline.pipeline.tasks import trial_counts
 
     for warning in project.warnings():
         warn(warning)
-    report = report_path(project)
+    report = show_report(project)
     if as_json:
         print(json.dumps(trial_counts(project) | {"report": report and str(report)}))
     else:
@@ -52,11 +52,11 @@ def finish(project: "Project", study: Path, failures: Sequence[UserError], as_js
         raise UserError(f"{study}: " + "\n".join(map(str, failures)))
 
 
-def _forecast(project: "Project", as_json: bool) -> None:
+def _print_plan(project: "Project", as_json: bool) -> None:
     from recsys_pipeline.cli.output import err, print_rows
-    from recsys_pipeline.orchestration.forecast import forecast
+    from recsys_pipeline.pipeline.dry_run import planned_steps
 
-    steps = forecast(project)
+    steps = planned_steps(project)
     if as_json:
         print(json.dumps({"steps": steps.to_pylist()}))
     elif steps.num_rows:

@@ -21,9 +21,10 @@ def serve(
 ) -> None:
     """Serve one variant of the latest fold over HTTP. Prints its address once it is ready."""
     from recsys_pipeline.cli.output import err
-    from recsys_pipeline.project.project import Project
+    from recsys_pipeline.pipeline.context import Context
+    from recsys_pipeline.pipeline.project import Project
+    from recsys_pipeline.pipeline.service import load_service
     from recsys_pipeline.serving import app
-    from recsys_pipeline.serving.service import Service
 
     def follow_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
@@ -35,5 +36,5 @@ def serve(
 
     if until_eof:
         threading.Thread(target=follow_parent, daemon=True).start()
-    service = Service(Project(study, store), variant)
+    service = load_service(Context(Project(study, store)), variant)
     app.serve(service, host, port, announce)

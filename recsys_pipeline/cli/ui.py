@@ -18,7 +18,7 @@ def ui(
 ) -> None:
     """Start the Dagster UI and daemon, with the history of `recsys run`."""
     from recsys_pipeline.orchestration.runs import prepare_history
-    from recsys_pipeline.project.project import Project
+    from recsys_pipeline.pipeline.project import Project
 
     project = Project(study, store)
     environment = os.environ | {

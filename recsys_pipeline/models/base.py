@@ -1,6 +1,5 @@
 """The contract of a model family."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
@@ -11,9 +10,11 @@ from numpy.typing import NDArray
 
 from recsys_pipeline.arrays import Floats
 from recsys_pipeline.metrics.targets import Targets
+from recsys_pipeline.models.devices import torch_device
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
-from recsys_pipeline.store.fingerprint import code_version, file_digest, fingerprint
+from recsys_pipeline.store.code import library_release, source_version
+from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.study.section import Section, Seed
 
@@ -51,7 +52,7 @@ class Model(Generic[C]):
         self.config = config
 
     @classmethod
-    def spell_out(cls, params: dict[str, Any]) -> list[dict[str, Any]]:
+    def expand(cls, params: dict[str, Any]) -> list[dict[str, Any]]:
         """The variants that one set of parameters stands for."""
         return [params]
 
@@ -66,9 +67,15 @@ class Model(Generic[C]):
 
     @property
     def version(self) -> str:
-        """Cached trials are reused only while this stays the same."""
-        source = inspect.getfile(type(self))  # a user's own class lies outside the package
-        return fingerprint(code_version("models"), file_digest(source))
+        """Cached trials are reused only while this stays the same: the class's code, with all that it imports."""
+        modules = [base.__module__ for base in type(self).__mro__]
+        return fingerprint(source_version(*modules), library_release(self.runtime), self._device)
+
+    @property
+    def _device(self) -> str:
+        """A GPU rounds differently. Only torch is given one."""
+        wanted = getattr(self.config, "device", "auto")
+        return torch_device() if self.runtime == "torch" and wanted != "cpu" else "cpu"
 
     @property
     def shares(self) -> Hashable | None:

@@ -32,7 +32,7 @@ class OutsideLists(Recommender[OutsideListsConfig]):
     uses_fallback = False
 
     @classmethod
-    def spell_out(cls, params: dict[str, Any]) -> list[dict[str, Any]]:
+    def expand(cls, params: dict[str, Any]) -> list[dict[str, Any]]:
         if "path" not in params or "variant" in params:
             return [params]
         rows = _read(params["path"], _content(params["path"]))

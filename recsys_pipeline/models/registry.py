@@ -1,11 +1,11 @@
 """Every family by name. A family's module is imported only when a study uses it."""
 
-import inspect
 from pkgutil import resolve_name
 from typing import Any
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.models.base import Model, Recommender
+from recsys_pipeline.models.base import Model
+from recsys_pipeline.models.user_models import user_class
 
 FAMILIES = {
     "recommender": {
@@ -39,18 +39,7 @@ FAMILIES = {
 
 def family_class(kind: str, family: str) -> type[Model[Any]]:
     if kind == "recommender" and set(family) & set(".:"):
-        return _own_class(family)
+        return user_class(family)
     if family not in FAMILIES[kind]:
         raise UserError(f"unknown family '{family}'. {suggest(family, FAMILIES[kind])}")
     return resolve_name(f"{__package__}.{FAMILIES[kind][family]}")
-
-
-def _own_class(path: str) -> type[Model[Any]]:
-    try:
-        found = resolve_name(path)
-    except Exception as error:  # importing runs the user's code
-        cure = "Write it as module:Class, with the module installed or beside the study."
-        raise UserError(f"cannot import '{path}' ({type(error).__name__}: {error}). {cure}") from None
-    if not (isinstance(found, type) and issubclass(found, Recommender)) or inspect.isabstract(found):
-        raise UserError(f"'{path}' must be a subclass of recsys_pipeline.Recommender with `fit` and `score`.")
-    return found

@@ -1,1 +1,1 @@
-"""The asset graph: stages, the planner, and their Dagster definitions."""
+"""Dagster alone: the stages as assets, their partitions, the sensors and the instance."""

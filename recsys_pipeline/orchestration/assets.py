@@ -7,9 +7,10 @@ import dagster as dg
 
 from recsys_pipeline.orchestration.metadata import check_result, describe
 from recsys_pipeline.orchestration.partitions import PARTITIONS, register_partitions
-from recsys_pipeline.orchestration.planner import CheckError, Planner
-from recsys_pipeline.orchestration.stage import Stage
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.graph import AnyStage
+from recsys_pipeline.pipeline.planner import CheckError, Planner
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.report import show_report
 from recsys_pipeline.splits.calendar import ALL
 
 WEEKS_PER_RUN = 60
@@ -19,7 +20,7 @@ warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 warnings.filterwarnings("ignore", category=dg.BetaWarning)
 
 
-def asset_of(stage: Stage, deps: list[Stage]) -> dg.AssetsDefinition:
+def asset_of(stage: AnyStage, deps: list[AnyStage]) -> dg.AssetsDefinition:
     partitions = PARTITIONS.get(stage.scope)
 
     @dg.asset(
@@ -49,18 +50,19 @@ def asset_of(stage: Stage, deps: list[Stage]) -> dg.AssetsDefinition:
                 yield from (check_result(stage.name, check) for check in error.checks)
                 raise
             if len(keys) > 1:
-                context.add_asset_metadata(describe(project.store, manifest, built), partition_key=key)
+                context.add_asset_metadata(describe(project.store, manifest, bool(built)), partition_key=key)
                 project.progress(f"Building {stage.name}", keys.index(key) + 1, len(keys))
+        show_report(project)
         if stage.name == "log_files":
             register_partitions(project, context.instance)
         yield dg.MaterializeResult(
-            metadata=describe(project.store, manifest, built) if len(keys) == 1 else None,
+            metadata=describe(project.store, manifest, bool(built)) if len(keys) == 1 else None,
             check_results=[check_result(stage.name, check) for check in manifest.checks],
         )
 
     return materialize
 
 
-def _mapping(stage: Stage, dep: Stage) -> dg.PartitionMapping | None:
+def _mapping(stage: AnyStage, dep: AnyStage) -> dg.PartitionMapping | None:
     """A fold or a session may read any earlier week. Partitions that turn out to be up to date cost nothing."""
     return dg.AllPartitionMapping() if dep.scope == "week" and stage.scope == "fold" else None

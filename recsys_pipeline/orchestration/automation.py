@@ -8,8 +8,8 @@ import dagster as dg
 from recsys_pipeline.orchestration.graph import build_definitions
 from recsys_pipeline.orchestration.home import close_abandoned_runs
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.project.project import Project
-from recsys_pipeline.project.watching import file_versions, last_seen
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.watching import file_versions, last_seen
 
 SENSORS = {
     "log": ("new_log_files", "Updates the affected weeks, folds and verdict when the log's files change."),

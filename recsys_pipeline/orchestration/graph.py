@@ -6,12 +6,12 @@ import dagster as dg
 
 from recsys_pipeline.orchestration.assets import asset_of
 from recsys_pipeline.orchestration.home import process_tag
-from recsys_pipeline.orchestration.planner import Planner
-from recsys_pipeline.orchestration.stage import Stage
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.graph import AnyStage
+from recsys_pipeline.pipeline.planner import Planner
+from recsys_pipeline.pipeline.project import Project
 
 
-def job_name(phase: Sequence[Stage]) -> str:
+def job_name(phase: Sequence[AnyStage]) -> str:
     return phase[0].name + (f"_to_{phase[-1].name}" if len(phase) > 1 else "_job")
 
 
@@ -27,7 +27,7 @@ def build_definitions(project: Project, shared: bool = False) -> dg.Definitions:
             yield own
 
     return dg.Definitions(
-        assets=[asset_of(stage, planner.deps(stage)) for stage in planner.stages.values()],
+        assets=[asset_of(stage, planner.inputs(stage)) for stage in planner.stages.values()],
         jobs=[dg.define_asset_job(job_name(phase), [stage.name for stage in phase]) for phase in planner.phases()],
         resources={"project": project if shared else opened},
         # A step in its own process costs seconds. The sweep has its own pool.

@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 import pyarrow.parquet as pq
 
-from recsys_pipeline.orchestration import markdown
+from recsys_pipeline.pipeline import markdown
 from recsys_pipeline.store.manifest import Check, Manifest
 from recsys_pipeline.store.store import Store
 

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 
 import dagster as dg
 
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.store.manifest import Scope
 
 OLDER_FOLDS = 104

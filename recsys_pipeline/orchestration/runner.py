@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from recsys_pipeline.orchestration.planner import CheckError, Planner
-from recsys_pipeline.project.project import Project
-from recsys_pipeline.project.watching import file_versions, note_seen
+from recsys_pipeline.pipeline.planner import CheckError, Planner
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.recommenders import trained_variants
+from recsys_pipeline.pipeline.watching import file_versions, note_seen
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
@@ -24,13 +25,14 @@ def run_study(
     planner = Planner(project, skip, requested)
     failures: list[CheckError] = []
     with project.locked():
-        if not project.ready("trained_variants"):
+        if not project.store.keys(trained_variants.name):
             project.pool.warm()
         versions = file_versions(project)
         planner.forget_unused()
         if any(planner.plan(phase) for phase in planner.phases()):
-            from recsys_pipeline.orchestration.runs import run_phases  # Dagster takes seconds to load
+            from recsys_pipeline.orchestration.runs import dagster_runs  # Dagster takes seconds to load
 
-            failures = run_phases(planner, instance)
+            with dagster_runs(planner, instance) as execute:
+                failures = planner.update(execute)
         note_seen(project, versions)
     return failures

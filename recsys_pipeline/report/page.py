@@ -13,8 +13,6 @@ import vl_convert
 from altair.utils.schemapi import debug_mode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from recsys_pipeline.project.database import database, table_names
-from recsys_pipeline.project.project import Project
 from recsys_pipeline.report.blocks import Block, Chart
 from recsys_pipeline.report.results import Results
 from recsys_pipeline.report.sections import (
@@ -42,7 +40,6 @@ SECTIONS = {
     "Data health": health.health,
     "Glossary": glossary.glossary,
 }
-LARGE = {"raw_events", "events", "test_events", "items", "users", "queries", "targets", "recommendations"}
 VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
 
 
@@ -52,18 +49,15 @@ class Page:
     pictures: dict[str, str]  # Markdown, by name
 
 
-def build_page(project: Project, warnings: list[str]) -> Page:
-    tables = set(table_names(project)) - LARGE
+def build_page(results: Results) -> Page:
     # Validating every piece of a chart would take most of the time. A browser test checks them instead.
     with ThreadPoolExecutor(1) as aside, debug_mode(False), alt.data_transformers.disable_max_rows():
         vega = aside.submit(_vega_script)
-        with database(project, tables) as db:
-            results = Results(project, db, tables, warnings)
-            sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
+        sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
         pictures = dict(_pictures([block for blocks in sections.values() for block in blocks]))
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     html = environment.get_template("report.html").render(
-        study=project.study.title or project.study_path.stem,
+        study=results.title,
         sections=[(title.lower().replace(" ", "-"), title, blocks) for title, blocks in sections.items()],
         vega=vega.result(),
         **{own: files(__package__).joinpath("templates", f"report.{own}").read_text() for own in ("css", "js")},

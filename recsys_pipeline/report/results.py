@@ -1,36 +1,64 @@
-"""The study's tables, as the sections read them."""
+"""All that the report shows, as its sections read it."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
+from recsys_pipeline.arrays import Ints
 from recsys_pipeline.metrics.fold_tests import FoldTest
-from recsys_pipeline.project.judging import Judge, offline_values
-from recsys_pipeline.project.loading import load_fold
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.metrics.pooling import pool_folds
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import Connection
 from recsys_pipeline.study.evaluation import Objective
+from recsys_pipeline.study.split import Split
+from recsys_pipeline.study.verdict import Verdict
+from recsys_pipeline.verdict.alignment import AlignmentSummary
+from recsys_pipeline.verdict.leaderboard import LeaderboardFacts
+from recsys_pipeline.verdict.tradeoffs import offline_table
 
 FEATURED = 6
 
 
+class Latest(NamedTuple):
+    """The last validation fold, which gets a closer look."""
+
+    test: FoldTest
+    lists_of: Callable[[str], Ints]
+
+
+@dataclass
 class Results:
-    def __init__(self, project: Project, db: Connection, tables: set[str], warnings: list[str]) -> None:
-        self.project, self.warnings, self._db, self._tables = project, warnings, db, tables
-        self.facts = project.require("leaderboard").details
-        self.objective = Objective(**self.facts["objective"])
-        self.test = self.objective.test or "logged"
-        self.has_lists = self.facts["kind"] == "recommender"
+    title: str
+    db: Connection  # with a view for each table
+    facts: LeaderboardFacts
+    folds: list[str]  # the validation folds behind the leaderboard
+    warnings: list[str]
+    split: Split
+    settings: Verdict
+    latest: Latest | None = None
+    alignment: AlignmentSummary | None = None
+    events_by_week: Mapping[str, int] = field(default_factory=dict)
+    rows_left_out: int = 0
 
     def __getitem__(self, table: str) -> pd.DataFrame:
         """Empty where the study has no such table."""
-        return self._db.table(table).to_arrow_table().to_pandas() if table in self._tables else pd.DataFrame()
+        return self.db.table(table).to_arrow_table().to_pandas() if table in self._tables else pd.DataFrame()
 
-    @cached_property
-    def folds(self) -> list[str]:
-        """The validation folds behind the leaderboard."""
-        return Judge(self.project, self.facts["kind"]).folds("validation", self.test)
+    @property
+    def objective(self) -> Objective:
+        return self.facts.objective
+
+    @property
+    def test(self) -> str:
+        return self.objective.test or "logged"
+
+    @property
+    def has_lists(self) -> bool:
+        return self.facts.kind == "recommender"
 
     @property
     def latest_name(self) -> str:
@@ -38,29 +66,31 @@ class Results:
 
     @cached_property
     def offline(self) -> pd.DataFrame:
-        return offline_values(self.project, self.test)
-
-    @cached_property
-    def latest(self) -> FoldTest:
-        return FoldTest(load_fold(self.project, self.folds[-1]), self.test, self.project.study.evaluation)
+        return offline_table(self._metrics("view IN ('full', 'iqr')"), self.test)
 
     @cached_property
     def featured(self) -> list[str]:
         """The few variants that get a closer look: the shortlist, the full test's winner, and each family's best."""
         best = self["leaderboard"].merge(self["variants"], on="variant").sort_values("rank").drop_duplicates("family")
-        return list(dict.fromkeys([*self["shortlist"].variant, self.facts["full_leader"], *best.variant]))[:FEATURED]
+        return list(dict.fromkeys([*self["shortlist"].variant, self.facts.full_leader, *best.variant]))[:FEATURED]
 
     def view(self, name: str, metric: str | None = None) -> pd.DataFrame:
         """variant, level, value, queries and test_share in one view, over the validation folds."""
-        return self._db.execute(
-            """SELECT variant, level, round(sum(value * weight) / sum(weight), 12) AS value,
-                sum(queries)::BIGINT AS queries, round(avg(test_share), 12) AS test_share
-            FROM metrics WHERE view = ? AND metric = ? AND k = ? AND test = ? AND list_contains(?, fold)
-            GROUP BY ALL ORDER BY level, value DESC, variant""",
-            [name, metric or self.objective.metric, self.objective.k, self.test, self.folds],
-        ).df()
+        rows = self._metrics(
+            "view = ? AND metric = ? AND k = ?", name, metric or self.objective.metric, self.objective.k
+        )
+        pooled = pool_folds(rows.select(["variant", "level", "value", "weight", "queries", "test_share"]))
+        return pooled.sort_values(["level", "value", "variant"], ascending=[True, False, True], ignore_index=True)
 
     def rejected(self, limit: int) -> pd.DataFrame:
         """The first rows, each with the `total`. A mailed page shows files' names, and not where they lie."""
         columns = "parse_filename(file) AS file, line, left(reason, 200) AS reason, count(*) OVER () AS total"
-        return self._db.execute(f"SELECT {columns} FROM rejected ORDER BY ALL LIMIT ?", [limit]).df()
+        return self.db.execute(f"SELECT {columns} FROM rejected ORDER BY ALL LIMIT ?", [limit]).df()
+
+    def _metrics(self, condition: str, *values: object) -> pa.Table:
+        query = f"FROM metrics WHERE test = ? AND list_contains(?, fold) AND {condition}"
+        return self.db.execute(query, [self.test, self.folds, *values]).to_arrow_table()
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        return {name for (name,) in self.db.execute("SHOW TABLES").fetchall()}

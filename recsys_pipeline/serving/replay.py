@@ -1,12 +1,10 @@
 """Sending a fold's queries to a real server, and measuring its answers."""
 
 import json
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
@@ -14,10 +12,6 @@ import numpy as np
 import pandas as pd
 
 from recsys_pipeline.arrays import Ints, positions
-from recsys_pipeline.errors import UserError
-from recsys_pipeline.project.loading import StoredLists, load_fold
-from recsys_pipeline.project.project import Project
-from recsys_pipeline.serving.service import served
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.study.serving import Serving
@@ -25,38 +19,26 @@ from recsys_pipeline.study.serving import Serving
 OUTSIDE = "(an item outside the catalogue)"
 
 
-@contextmanager
-def running_server(project: Project, variant: str) -> Iterator[str]:
-    """`recsys serve` on a free port of loopback. Yields its host and port."""
-    command = [sys.executable, "-m", "recsys_pipeline", "serve", str(project.study_path)]
-    command += ["--store", project.store.location, "--variant", variant, "--port", "0", "--until-eof"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout
-            if not (line := server.stdout.readline()):
-                raise UserError(f"the server for {variant} did not start. Its message is above.")
-            yield line.strip().removeprefix("http://")
-        finally:
-            server.terminate()
-
-
-def replay_fold(project: Project, settings: Serving) -> pd.DataFrame:
-    """One row for all queries, and one for each kind of them."""
-    key, variant = served(project, settings.variant)
-    fold, k = load_fold(project, key), max(project.study.evaluation.all_k)
-    pool = next(iter(fold.queries))
-    if pool != "catalogue":
-        raise UserError("this study's only queries are a dense test's, whose lists the API does not make.")
-    queries, lists = fold.queries[pool], StoredLists(project, fold)
+def replay_fold(
+    address: str,
+    fold: Fold,
+    variant: str,
+    lists: Ints,
+    k: int,
+    settings: Serving,
+    progress: Callable[[str, int, int], None],
+) -> pd.DataFrame:
+    """One row for all queries, and one for each kind of them. `lists` are the batch run's."""
+    queries = fold.queries["catalogue"]
     rows = np.sort(np.argsort(queries.hashes)[: settings.max_queries])
     item_ids = [*fold.train.item_ids.to_pylist(), OUTSIDE]
-    with running_server(project, variant) as address, ThreadPoolExecutor(settings.clients) as clients:
-        bodies, batch = list(_bodies(queries.take(rows), item_ids, k)), lists.read(variant, "logged")[rows, :k]
+    with ThreadPoolExecutor(settings.clients) as clients:
+        bodies, batch = list(_bodies(queries.take(rows), item_ids, k)), lists[rows, :k]
         done: list[None] = []
 
         def check(number: int, items: list[str]) -> bool:
             done.append(None)
-            project.progress("Replaying", len(done), len(rows))
+            progress("Replaying", len(done), len(rows))
             return items == [item_ids[item] for item in batch[number] if item >= 0]
 
         shares = np.array_split(np.arange(len(rows)), settings.clients)
@@ -64,7 +46,7 @@ def replay_fold(project: Project, settings: Serving) -> pd.DataFrame:
     frame = pd.DataFrame(answers, columns=["ms", "failed", "empty_list", "fallback", "differs"])
     kinds = _kinds(fold, queries)[rows]
     groups = {"all": frame} | {str(kind): frame[kinds == kind] for kind in np.unique(kinds)}
-    labels = {"fold": key, "variant": variant, "clients": settings.clients}
+    labels = {"fold": fold.window.fold, "variant": variant, "clients": settings.clients}
     return pd.DataFrame([labels | {"kind": kind} | _summary(own) for kind, own in groups.items()])
 
 

@@ -2,37 +2,26 @@
 
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_pipeline.errors import UserError
+from recsys_pipeline.models.base import Recommender
 from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.project.loading import load_fold, load_model
-from recsys_pipeline.project.project import Project
 from recsys_pipeline.serving.messages import Event, Item, Request, Response
+from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.relevance import weight_sql
 from recsys_pipeline.splits.training import EVENT_COLUMNS, Histories
 from recsys_pipeline.sql import reader
-from recsys_pipeline.study.serving import Serving
-
-
-def served(project: Project, variant: str | None = None) -> tuple[str, str]:
-    """The latest trained fold, and the variant: the one named, the study's, or else the leader."""
-    if not (windows := project.ready("recommendations")):
-        raise UserError(f"{project.store.location} holds no fitted variant. Run `recsys run` first.")
-    variant = variant or (project.study.serving or Serving()).variant
-    if not variant and project.require("leaderboard").details["kind"] != "recommender":
-        raise UserError(f"{project.study_path}: only recommenders are served, and it has none. Add [[models]].")
-    return windows[-1].fold, variant or project.require("leaderboard").details["leader"]
+from recsys_pipeline.study.study import Study
 
 
 class Service:
-    def __init__(self, project: Project, variant: str | None = None) -> None:
-        self.fold, self.variant = served(project, variant)
-        fold, self._study = load_fold(project, self.fold), project.study
-        self._model, self._train = load_model(project, fold, self.variant), fold.train
+    def __init__(self, variant: str, model: Recommender[Any], fold: Fold, study: Study) -> None:
+        self.variant, self.fold = variant, fold.window.fold
+        self._model, self._train, self._study = model, fold.train, study
         self._item_ids = self._train.item_ids.to_pylist()
         self._items = {name: number for number, name in enumerate(self._item_ids)}
         self._users = {name: number for number, name in enumerate(self._train.user_ids.to_pylist())}

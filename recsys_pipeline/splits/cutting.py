@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.fold import Fold
-from recsys_pipeline.splits.protocols import protocol
+from recsys_pipeline.splits.protocols import PROTOCOLS
 from recsys_pipeline.sql import Connection, arrow, literal, row, scalar
 from recsys_pipeline.study.split import Split
 
@@ -16,7 +16,8 @@ def cut_fold(db: Connection, split: Split, window: Window) -> dict[str, int]:
 
     Reads `log` (see `protocols`), `items`, and `test_log`: the rows of `[[tests]]`, with their kind as exposure.
     """
-    further_counts = protocol(split.protocol)(db, split, window)
+    further_counts = PROTOCOLS[split.protocol](db, split, window)
+    db.execute("CREATE VIEW IF NOT EXISTS context AS SELECT user_id AS query_id, * FROM log LIMIT 0")
     db.execute(f"CREATE VIEW train AS FROM past WHERE exposure = 'logged' OR {split.train_on_random}")
     _code_training(db)
     _add_further_tests(db, window)

@@ -1,7 +1,6 @@
 """The `leave-last-out` protocol: each user's last positive is the one target."""
 
 from recsys_pipeline.splits.calendar import Window
-from recsys_pipeline.splits.protocols import NO_CONTEXT
 from recsys_pipeline.sql import Connection
 from recsys_pipeline.study.split import Split
 
@@ -15,6 +14,5 @@ def cut(db: Connection, split: Split, window: Window) -> dict[str, int]:
         CREATE VIEW outcomes AS SELECT user_id AS query_id, *
         FROM (FROM last UNION ALL (FROM log WHERE exposure = 'random' EXCEPT FROM past WHERE {split.train_on_random}));
         CREATE VIEW asked AS SELECT DISTINCT user_id AS query_id, user_id, last.time
-        FROM log LEFT JOIN last USING (user_id);
-        {NO_CONTEXT}""")
+        FROM log LEFT JOIN last USING (user_id)""")
     return {}

@@ -1,7 +1,6 @@
 """The `untimed` protocol: a seeded hash holds out a share of the positives."""
 
 from recsys_pipeline.splits.calendar import Window
-from recsys_pipeline.splits.protocols import NO_CONTEXT
 from recsys_pipeline.sql import Connection
 from recsys_pipeline.study.split import Split
 
@@ -17,6 +16,5 @@ def cut(db: Connection, split: Split, window: Window) -> dict[str, int]:
             FROM log SEMI JOIN held_out USING (user_id, item_id) WHERE exposure = 'logged'
             UNION ALL FROM log WHERE exposure = 'random');
         CREATE VIEW asked AS SELECT DISTINCT user_id AS query_id, user_id, NULL::TIMESTAMPTZ AS time
-        FROM log WHERE {split.test_share > 0} OR exposure = 'random';
-        {NO_CONTEXT}""")
+        FROM log WHERE {split.test_share > 0} OR exposure = 'random'""")
     return {}

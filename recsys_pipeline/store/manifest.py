@@ -24,7 +24,9 @@ class Check(BaseModel, frozen=True):
 class Manifest(BaseModel):
     """One asset partition, or one cached piece of work. Tables named `_...` are internal."""
 
-    fingerprint: str = ""  # of the inputs, settings and code that made it
+    reads: dict[str, str] = {}  # each question that its stage asked, with the hash of the answer
+    fingerprint: str = ""  # of all those
+    cached_work: dict[str, list[str]] = {}  # the keys of the trials and parsed files behind it
     scope: Scope = "study"
     tables: dict[str, list[StoredFile]] = {}
     blobs: dict[str, StoredFile] = {}

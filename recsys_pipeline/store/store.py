@@ -9,10 +9,9 @@ A reader goes through a manifest, so it sees a whole result or none, whatever wr
 
 import json
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -68,15 +67,6 @@ class Store:
                     writer.write_batch(batch)
                     count += batch.num_rows
             return self._keep(scratch, table, ".parquet", count)
-
-    def manifest_of(self, tables: Mapping[str, Any], **fields: Any) -> Manifest:
-        """Store these Arrow tables or pandas frames. One without columns, as no rows give, is left out."""
-        arrows = {
-            name: rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
-            for name, rows in tables.items()
-        }
-        written = {name: [self.write(name, rows)] for name, rows in arrows.items() if rows.num_columns}
-        return Manifest(tables=written, **fields)
 
     def write_bytes(self, kind: str, content: bytes, suffix: str, rows: int = 0) -> StoredFile:
         with self._scratch() as scratch:

@@ -1,6 +1,6 @@
 """A named set of Parquet tables that are read when first needed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,3 +33,7 @@ class ParquetTables(Mapping[str, pa.Table]):
 
     def __len__(self) -> int:
         return len(self.sources)
+
+
+def read_table(paths: Sequence[str]) -> pa.Table:
+    return pa.concat_tables([pq.ParquetFile(path).read() for path in paths], promote_options="default")

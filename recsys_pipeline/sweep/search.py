@@ -6,9 +6,11 @@ from typing import Any, Self
 from pydantic import ValidationError, model_validator
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.study.section import Section, as_list, explain
+from recsys_pipeline.study.study import Study
 from recsys_pipeline.study.verdict import Search
-from recsys_pipeline.sweep.variants import Variant
+from recsys_pipeline.sweep.variants import Variant, has_ranges, study_variants
 
 BATCH = 6  # proposed at once, whatever the number of workers, so that workers never change a result
 REPEATS = 5  # a small space runs out of new points: stop after this many proposals for each trial
@@ -36,12 +38,29 @@ def space_of(grid: Mapping[str, Any]) -> dict[str, Range | list[Any]]:
         raise UserError(f"[[models]] a range: {explain(error)}") from None
     if "family" not in space or [] in space.values():
         raise UserError("[[models]] an entry with a range needs a family, and no empty list.")
-    for end in ("low", "high"):
-        _variant({key: getattr(axis, end) if isinstance(axis, Range) else axis[0] for key, axis in space.items()})
+    _extremes(space)
     return space
 
 
-def search(
+def _extremes(space: Mapping[str, Range | list[Any]]) -> list[Variant]:
+    """For each family that it offers, the variants at the low and at the high end of all ranges."""
+    families = space["family"]
+    return [
+        _variant({key: getattr(axis, end) if isinstance(axis, Range) else axis[0] for key, axis in choices.items()})
+        for choices in ({**space, "family": [family]} for family in as_list(families))
+        for end in ("low", "high")
+    ]
+
+
+def model_versions(study: Study) -> dict[str, str]:
+    """A hash of the parameters, code and input of each variant, and of each family that a search may draw."""
+    variants = study_variants(study)
+    for grid in filter(has_ranges, study.models):
+        variants += _extremes(space_of(grid))
+    return {variant.id: fingerprint(variant.params, variant.model().version) for variant in variants}
+
+
+def search_grid(
     grid: Mapping[str, Any], settings: Search, values_of: Callable[[Sequence[Variant]], Mapping[str, float]]
 ) -> Iterator[tuple[Variant, float | None]]:
     """Each distinct variant that was tried, with its value. `values_of` leaves out those that fail."""

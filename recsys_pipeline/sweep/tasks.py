@@ -35,13 +35,13 @@ def trial_memory(variant: Variant, size: Size) -> int:
 class Task(ABC):
     """One fold's work, the same for every variant. A worker keeps the latest task, with all that it has cached."""
 
-    key: str  # the fingerprint of all that decides a product, other than the variant
+    key: str  # the fingerprint of the data and settings that decide a product
     tables: ParquetTables
     size: Size
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """Equal for tasks between which a worker need not tell."""
+        """Tasks with equal identities can share a worker's loaded fold."""
         return self.key, *self.tables
 
     def memory(self, variant: Variant) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from recsys_pipeline.store.code import source_version
 from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.manifest import Manifest
 from recsys_pipeline.store.store import Store
@@ -13,7 +14,7 @@ from recsys_pipeline.sweep.cluster import DaskPool
 from recsys_pipeline.sweep.pool import GB, LocalPool
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.variants import Variant
-from recsys_pipeline.sweep.worker import Outcome
+from recsys_pipeline.sweep.worker import Outcome, run_trial
 
 TRIALS = "_trials"
 
@@ -28,7 +29,8 @@ class Trial:
 
 
 def trial_key(task: Task, variant: Variant) -> str:
-    return fingerprint(task.key, variant, variant.model().version)
+    code = source_version(type(task).__module__, run_trial.__module__)
+    return fingerprint(task.key, code, variant, variant.model().version)
 
 
 def run_trials(

@@ -1,4 +1,4 @@
-"""Variants, and the grids of a study that spell them out."""
+"""Variants, and the grids of a study that expand to them."""
 
 import json
 import math
@@ -51,7 +51,10 @@ class Variant:
     def model(self) -> Model[Any]:
         """A model that is not fitted yet."""
         family = family_class(self.kind, self.family)
-        return family(family.Config.model_validate(self.params))
+        try:
+            return family(family.Config.model_validate(self.params))
+        except ValidationError as error:
+            raise UserError(f"{self.id} no longer suits its class: {explain(error)} Run the study again.") from None
 
 
 def _spell(key: str, value: object) -> str:
@@ -61,12 +64,12 @@ def _spell(key: str, value: object) -> str:
 
 
 def study_variants(study: Study) -> list[Variant]:
-    """Every variant that the study spells out, once. With no models and no rankers, the built-in sweep."""
+    """Every variant of the study's grids, once. With no models and no rankers, the built-in sweep."""
     models = study.models or (() if study.rankers else builtin_sweep())
     grids = [("recommender", "models", grid) for grid in models if not has_ranges(grid)]
     grids += [("ranker", "rankers", grid) for grid in study.rankers]
     if (count := sum(math.prod(len(as_list(axis)) for axis in grid.values()) for *_, grid in grids)) > MAX_VARIANTS:
-        raise UserError(f"the grids spell out {count:,} variants, and the limit is {MAX_VARIANTS:,}. Shorten a list.")
+        raise UserError(f"the grids expand to {count:,} variants, and the limit is {MAX_VARIANTS:,}. Shorten a list.")
     variants: dict[str, Variant] = {}
     for kind, section, grid in grids:
         try:
@@ -85,7 +88,7 @@ def study_variants(study: Study) -> list[Variant]:
 
 
 def has_ranges(grid: Mapping[str, Any]) -> bool:
-    """A table in place of a value is a range, which is searched and not spelled out."""
+    """A table in place of a value is a range, which is searched and not expanded."""
     return any(isinstance(axis, dict) for axis in grid.values())
 
 
@@ -98,7 +101,7 @@ def expand(grid: Mapping[str, Any], kind: str = "recommender") -> Iterator[Varia
     for values in product(*map(as_list, grid.values())):
         params = dict(zip(grid, values, strict=True))
         family = str(params.pop("family"))
-        yield from (Variant.of(family, own, kind) for own in family_class(kind, family).spell_out(params))
+        yield from (Variant.of(family, keys, kind) for keys in family_class(kind, family).expand(params))
 
 
 def builtin_sweep() -> Sequence[dict[str, Any]]:

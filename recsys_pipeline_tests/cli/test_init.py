@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys_pipeline.api.drafting import draft_study
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.project.drafting import draft_study
 from recsys_pipeline.store.store import Store
 from recsys_pipeline_tests.support import DATA, build, planted_log, real_study, recsys, select
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline_tests.support import build, recsys, select
 
 CLEAN = "user_id,item_id,time,rating\nu,007,2024-03-04 10:00:00,4.5\nu,07,2024-03-04 11:00:00,3\nv,7,2024-03-05 12:00:00,5\n"

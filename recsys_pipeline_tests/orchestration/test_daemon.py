@@ -7,7 +7,7 @@ import sys
 import httpx
 import pytest
 
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline_tests.support import (
     day,
     free_port,
@@ -23,14 +23,14 @@ from recsys_pipeline_tests.support import (
 LEAKY, OLDER = "2024-01-08", "2024-01-15"
 # As sitecustomize, it reaches the processes in which the daemon executes runs.
 PLANTS_A_LEAK = f"""
-from recsys_pipeline.splits import window
+from recsys_pipeline.splits import protocols, window
 honest = window.cut
 def cut(db, split, period):
     counts = honest(db, split, period)
     if period.fold == "{LEAKY}":
         db.execute("CREATE OR REPLACE VIEW past AS FROM log")
     return counts
-window.cut = cut
+protocols.PROTOCOLS["window"] = cut
 """
 BACKFILL = """mutation($folds: [String!]) { launchPartitionBackfill(backfillParams: {partitionNames: $folds,
 assetSelection: [{path: ["folds"]}, {path: ["trained_variants"]}, {path: ["recommendations"]}, {path: ["metrics"]}]})

@@ -6,10 +6,12 @@ from recsys_pipeline.orchestration.graph import build_definitions
 from recsys_pipeline.orchestration.home import dagster_home
 from recsys_pipeline.orchestration.runner import run_study
 from recsys_pipeline.orchestration.runs import QUIET
-from recsys_pipeline.orchestration.stages.metrics import check_denominators
-from recsys_pipeline.project.loading import load_fold
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.pipeline.stages.metrics import check_denominators
 from recsys_pipeline.splits import window
+from recsys_pipeline.splits.protocols import PROTOCOLS
 from recsys_pipeline_tests.support import ROOT, build, planted_log, select, write_study
 
 LEAKY, SOUND = "2024-01-15", "2024-01-22"
@@ -31,7 +33,7 @@ def test_a_leaky_fold_is_never_trained_on(tmp_path, monkeypatch):
             db.execute(f"CREATE OR REPLACE VIEW past AS FROM log WHERE time < '{LEAKY}'::DATE + 1")
         return counts
 
-    monkeypatch.setattr(window, "cut", leaky)
+    monkeypatch.setitem(PROTOCOLS, "window", leaky)
     with Project(write_study(tmp_path, planted_log(), split="folds = 2\nholdout = false")) as project:
         (failure,) = run_study(project)
         assert "training events are not before the cutoff" in str(failure)
@@ -46,12 +48,12 @@ def test_a_leaky_fold_is_never_trained_on(tmp_path, monkeypatch):
             assert {run.partition: run.status.name for run in history} == {LEAKY: "FAILED", SOUND: "SUCCEEDED"}
         assert len(project.fitted) == 1
         with pytest.raises(UserError):
-            load_fold(project, LEAKY)
+            load_fold(Context(project), LEAKY)
 
 
 def test_a_wrong_denominator_fails_its_check(tmp_path):
     project = build(write_study(tmp_path, planted_log()), until="metrics")
-    table, fold = project.table("metrics", "metrics", SOUND), load_fold(project, SOUND)
+    table, fold = project.table("metrics", "metrics", SOUND), load_fold(Context(project), SOUND)
     assert check_denominators(table, fold).passed
     wrong = table.set_column(table.column_names.index("queries"), "queries", [[7] * len(table)])
     assert not check_denominators(wrong, fold).passed

@@ -2,7 +2,7 @@ import dagster as dg
 
 from recsys_pipeline.orchestration import automation
 from recsys_pipeline.orchestration.home import PROCESS, close_abandoned_runs, process_tag
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline_tests.support import planted_log, write_study
 
 

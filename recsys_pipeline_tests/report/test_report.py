@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from recsys_pipeline.orchestration.planner import Planner
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.planner import Planner
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.report import show_report
 from recsys_pipeline.report.blocks import as_csv
-from recsys_pipeline.report.location import report_path
 from recsys_pipeline_tests.support import COLUMNS, build, models, needs, planted_log, write_study
 
 TITLES = ["</script><b>x</b>", "=1+1", "Привет", "你好 {{ 1 + 1 }}"]
@@ -38,7 +38,7 @@ def write_report(folder, users=120):
     study.write_text(
         study.read_text() + models("popular", "random", "item_knn", "content") + models("lists", path="theirs.csv")
     )
-    return report_path(build(study))
+    return show_report(build(study))
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,9 @@ def test_failed_and_stale_folds_and_failed_variants_are_named(tmp_path):
     study = write_study(tmp_path, planted_log(), split="folds = 4\nholdout = false", rest=models("popular", "content"))
     with Project(study) as project:
         run_study(project)
-    html = report_path(project).read_text()
+    html = show_report(project).read_text()
     assert "folds (2024-01-01) failed known_target_counts" in html and "content failed: no item has any" in html
     study.write_text(study.read_text() + "[evaluation]\nk = 4\n")
-    assert "Fold 2024-01-22 is stale: its metrics predate a change" in Planner(Project(study)).fold_problems()[-1]
+    assert (
+        "Fold 2024-01-22 is stale: its trained_variants predate a change" in Planner(Project(study)).fold_problems()[-1]
+    )

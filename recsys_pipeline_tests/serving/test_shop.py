@@ -6,11 +6,12 @@ import pyarrow as pa
 import pytest
 from fastapi.testclient import TestClient
 
-from recsys_pipeline.orchestration.stages.diagnostics import check_periods
-from recsys_pipeline.project.loading import load_fold
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.service import load_service
+from recsys_pipeline.pipeline.stages.diagnostics import check_periods
+from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.serving.app import build_app
 from recsys_pipeline.serving.messages import Request
-from recsys_pipeline.serving.service import Service
 from recsys_pipeline.simulation.formats import write_coveo
 from recsys_pipeline.simulation.shop import Shop, ShopSettings
 from recsys_pipeline_tests.support import build, build_fold, fit, frame, models, planted_log, select, write_study
@@ -43,7 +44,7 @@ def shop(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(shop):
-    return TestClient(build_app(Service(shop, "item_graph")))
+    return TestClient(build_app(load_service(Context(shop), "item_graph")))
 
 
 def test_two_stage_leads_its_sources(shop):
@@ -84,7 +85,7 @@ def test_a_replay_by_eight_clients_gives_the_batch_lists(shop):
 
 def test_unknown_items_and_users_get_the_fallback_marked(shop, client):
     answer = client.post("/recommend", json={"user_id": "nobody", "events": [{"item_id": "nothing"}], "k": 3}).json()
-    train = load_fold(shop, shop.windows()[0].fold).train
+    train = load_fold(Context(shop), shop.windows()[0].fold).train
     assert [item["item_id"] for item in answer["items"]] == train.item_ids.take(train.most_popular[:3]).to_pylist()
     assert (answer["fallback"], answer["unknown_user"], answer["unknown_items"]) == (True, True, ["nothing"])
     known = client.post("/recommend", json={"events": [{"item_id": answer["items"][0]["item_id"]}]}).json()
@@ -117,7 +118,9 @@ def test_a_user_id_gets_the_batch_list_from_any_family(tmp_path):
     families = ("random", "popular", "item_knn", "ease", "als", "bpr", "item_graph", "two_stage")
     project = build(write_study(tmp_path, planted_log(), rest=models(*families)), "recommendations")
     for family in families:
-        served = [item.item_id for item in Service(project, family).answer(Request(user_id="u7", k=5)).items]
+        served = [
+            item.item_id for item in load_service(Context(project), family).answer(Request(user_id="u7", k=5)).items
+        ]
         batch = (
             f"SELECT item_id FROM recommendations WHERE variant = '{family}' AND query_id = 'u7' ORDER BY rank LIMIT 5"
         )

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from recsys_pipeline.cli.main import main
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.store.store import Store
 from recsys_pipeline_tests.support import (
     build,
@@ -28,8 +28,8 @@ KILLS = int(os.environ.get("RECSYS_KILLS", "3"))
 WRITER = """
 import sys
 from pathlib import Path
-from recsys_pipeline.orchestration.planner import Planner
-from recsys_pipeline.project.project import Project
+from recsys_pipeline.pipeline.planner import Planner
+from recsys_pipeline.pipeline.project import Project
 planner = Planner(Project(Path(sys.argv[1])))
 for week in sys.argv[2:]:
     planner.materialize(planner.stages["sessions"], week)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from recsys_pipeline.project.project import Project
-from recsys_pipeline.project.sweeping import trial_counts
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.tasks import trial_counts
 from recsys_pipeline_tests.support import (
     build,
     free_port,

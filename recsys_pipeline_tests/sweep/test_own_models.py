@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.project.sweeping import trial_counts
+from recsys_pipeline.pipeline.tasks import trial_counts
 from recsys_pipeline_tests.support import ONE_FOLD, POPULAR, build, day, models, planted_log, select, write_study
 
 FLAT = """

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.project.sweeping import trial_counts
+from recsys_pipeline.pipeline.tasks import trial_counts
 from recsys_pipeline.study.verdict import Search
-from recsys_pipeline.sweep.search import search
+from recsys_pipeline.sweep.search import search_grid
 from recsys_pipeline_tests.support import build, day, planted_log, select, write_study
 
 GRID = {"family": "ease", "regularization": {"low": 1.0, "high": 1e6, "log": True}}
@@ -16,7 +16,9 @@ def closeness(variants):
 
 
 def test_tpe_gathers_near_the_best_and_150_trials_are_distinct():
-    found = {method: list(search(GRID, Search(method=method, trials=150), closeness)) for method in ("tpe", "random")}
+    found = {
+        method: list(search_grid(GRID, Search(method=method, trials=150), closeness)) for method in ("tpe", "random")
+    }
     assert all(len({variant.id for variant, _ in own}) == 150 for own in found.values())
     later = {method: np.median([value for _, value in own[50:]]) for method, own in found.items()}
     assert later["tpe"] > later["random"] / 2
@@ -45,4 +47,4 @@ def test_a_search_resumes_and_never_sees_the_holdout(tmp_path):
 )
 def test_a_bad_range_is_refused(axis, message):
     with pytest.raises(UserError, match=message):
-        list(search(GRID | {"regularization": axis}, Search(), closeness))
+        list(search_grid(GRID | {"regularization": axis}, Search(), closeness))

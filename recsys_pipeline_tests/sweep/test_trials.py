@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.project.loading import StoredLists, load_fold, load_model
-from recsys_pipeline.project.sweeping import trial_counts
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.pipeline.stages.recommenders import load_lists, load_model
+from recsys_pipeline.pipeline.tasks import trial_counts
 from recsys_pipeline.sweep.validity import list_faults
 from recsys_pipeline_tests.support import build, build_fold, day, planted_log, select, write_study
 
@@ -37,10 +39,10 @@ def test_events_after_the_cutoff_change_no_list(tmp_path):
 
 def test_fitted_variants_give_the_stored_lists_again(tmp_path):
     project = build(write_study(tmp_path, planted_log(), rest=MODELS), "recommendations")
-    fold = load_fold(project, "2024-01-22")
-    stored = StoredLists(project, fold)
+    fold = load_fold(Context(project), "2024-01-22")
+    stored = load_lists(Context(project), fold)
     for variant in stored.variants:
-        again = recommend(load_model(project, fold, variant), fold.queries["catalogue"], 20).items
+        again = recommend(load_model(Context(project), fold, variant), fold.queries["catalogue"], 20).items
         np.testing.assert_array_equal(again, stored.read(variant, "logged")[:, :20])
 
 

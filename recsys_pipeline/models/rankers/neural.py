@@ -1,6 +1,5 @@
 """The rankers in torch. Their networks are imported only when one is fitted."""
 
-from importlib import import_module
 from typing import ClassVar, TypeVar
 
 from pydantic import NonNegativeFloat, PositiveInt
@@ -37,9 +36,10 @@ class NeuralRanker(Ranker[C]):
     architecture: ClassVar[str]
 
     def fit(self, features: Features) -> None:
+        from recsys_pipeline.models.neural import rankers
         from recsys_pipeline.models.neural.impressions import train_ranker
 
-        network = getattr(import_module("recsys_pipeline.models.neural.rankers"), self.architecture)
+        network = getattr(rankers, self.architecture)
         self.network = train_ranker(lambda: network(self.config, features), self.config, features).network
 
     def predict(self, features: Features, rows: Ints) -> Floats:

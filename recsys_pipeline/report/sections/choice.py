@@ -28,10 +28,10 @@ def verdict(results: Results) -> Iterator[Block]:
 
 def leaderboard(results: Results) -> Iterator[Block]:
     yield Text(
-        f"Variants by {results.facts['measure']}. Low and high bound a 95% interval. A query is known if it has a "
+        f"Variants by {results.facts.measure}. Low and high bound a 95% interval. A query is known if it has a "
         "target; unknown ones are not counted as misses. Click a heading to sort."
     )
-    yield from _board(results, results["leaderboard"], results.facts["kind"], results.facts["measure"])
+    yield from _board(results, results["leaderboard"], results.facts.kind, results.facts.measure)
     if results.has_lists and len(rankers := results["ranker_leaderboard"]):
         yield Text("Rankers", "heading")
         yield Text("Rankers order the impressions that were shown. Known users have both positives and negatives.")

@@ -6,6 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from recsys_pipeline.metrics.views import Debiaser
 from recsys_pipeline.report.blocks import Block, Chart, Folded, Text
 from recsys_pipeline.report.charts import BLUE, PERCENT, RED, base, chart, coefficient_label
 from recsys_pipeline.report.results import Results
@@ -22,7 +23,8 @@ def debiasing(results: Results) -> Iterator[Block]:
         "A few popular items hold most targets, so the full test rewards recommending them. Debiasing caps how many "
         "targets an item may have: the lower the coefficient, the lower the cap."
     )
-    yield _counts(results)
+    if results.latest:
+        yield _counts(results, results.latest.test.debiaser)
     rows = offline[(offline.metric == objective.metric) & (offline.k == objective.k)]
     rows = rows[rows.variant.isin(results.featured)].assign(coefficient=rows.iqr_coef.map(coefficient_label))
     lines = (
@@ -50,8 +52,8 @@ def debiasing(results: Results) -> Iterator[Block]:
         yield Folded(f"Not converged: {len(left)}.", reason, ", ".join(left.variant))
 
 
-def _counts(results: Results) -> Chart:
-    debiaser, coefs = results.latest.debiaser, sorted(results.offline.iqr_coef.dropna().unique().tolist())
+def _counts(results: Results, debiaser: Debiaser) -> Chart:
+    coefs = sorted(results.offline.iqr_coef.dropna().unique().tolist())
     counts = np.sort(debiaser.counts[debiaser.counts > 0])[::-1]
     places = np.unique(np.geomspace(1, len(counts), POINTS).round().astype(int))
     caps = pd.DataFrame([(coef, cap) for coef in coefs for cap in set(debiaser.caps(coef))], columns=["coef", "cap"])

@@ -6,10 +6,10 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from recsys_pipeline.analysis.verdict import comparison_sentence
 from recsys_pipeline.report.blocks import Block, Switch, Text, table
 from recsys_pipeline.report.charts import BAR, BLUE, FREE, GREY, PERCENT, ROW, base, chart, intervals, names
 from recsys_pipeline.report.results import Results
+from recsys_pipeline.verdict.sentences import comparison_sentence
 
 KEYS = ["role", "kind", "first_test", "second_test"]
 CHARTED = 15

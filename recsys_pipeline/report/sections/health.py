@@ -8,7 +8,6 @@ import pandas as pd
 from recsys_pipeline.report.blocks import Block, Switch, Text, table
 from recsys_pipeline.report.charts import BLUE, GREY, ORANGE, ROW, bars, base, chart, names
 from recsys_pipeline.report.results import Results
-from recsys_pipeline.splits.calendar import ALL
 
 CHARTED = 10
 REJECTED_SHOWN = 20
@@ -29,9 +28,9 @@ def thresholds(results: Results) -> Iterator[Block]:
 
 
 def health(results: Results) -> Iterator[Block]:
-    log, folds = results.project.require("log_files"), results["folds"].sort_values("fold")
-    if (weeks := log.details["weeks"]) != [ALL]:
-        counts = pd.DataFrame({"week": weeks, "events": [log.rows(f"_{week}") for week in weeks]})
+    folds = results["folds"].sort_values("fold")
+    if weeks := list(results.events_by_week):
+        counts = pd.DataFrame({"week": weeks, "events": results.events_by_week.values()})
         counts["end"] = (pd.to_datetime(counts.week) + pd.Timedelta(days=6)).dt.strftime("%Y-%m-%d")
         columns = (
             base(counts)
@@ -39,8 +38,8 @@ def health(results: Results) -> Iterator[Block]:
             .encode(x=_dates("week"), x2="end:T", y=alt.Y("events:Q"), y2=alt.datum(0), tooltip=["week:N", "events:Q"])
         )
         yield chart(columns, "Events by week. A dip can mean lost files, or a week that is not over.", 180)
-    if results.project.study.split.has_windows:
-        length = pd.Timedelta(weeks=results.project.study.split.window_weeks)
+    if results.split.has_windows:
+        length = pd.Timedelta(weeks=results.split.window_weeks)
         tests = folds.assign(start=folds.fold, end=(pd.to_datetime(folds.fold) + length).dt.strftime("%Y-%m-%d"))
         spans = pd.concat([folds.assign(start=weeks[0], end=folds.fold, role="training"), tests])
         roles = alt.Scale(domain=["training", "validation", "holdout"], range=[GREY, BLUE, ORANGE])
@@ -60,7 +59,7 @@ def health(results: Results) -> Iterator[Block]:
         yield Text("Here a query is known if it has a target in any test. The leaderboard counts one test.", "note")
     rejected = results.rejected(REJECTED_SHOWN)
     total = rejected.total[0] if len(rejected) else 0
-    left_out = log.notes["rows left out"]
+    left_out = results.rows_left_out
     yield Text(f"Rejected rows: {total:,}. Rows outside the study's filter or dates, or duplicates: {left_out:,}.")
     if len(rejected):
         yield table(rejected, "file", "line", "reason")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from recsys_pipeline.project.loading import StoredLists
 from recsys_pipeline.report.blocks import Block, Columns, Switch, Text
 from recsys_pipeline.report.results import Results
 
@@ -14,14 +13,14 @@ LONGEST_TITLE = 100
 
 
 def inspector(results: Results) -> Iterator[Block]:
-    if not results.has_lists:
+    if not results.latest:
         return
-    test, k = results.latest, min(results.objective.k, 2 * SHOWN)
+    test, k = results.latest.test, min(results.objective.k, 2 * SHOWN)
     targets, titles = test.targets, test.fold.train.items["title"]
     known = np.unique(targets.query)
     sample = known[np.argsort(test.queries.hashes[known])[:SAMPLED]]
-    stored, history = StoredLists(results.project, test.fold), test.queries.take(sample).history
-    lists = {variant: stored.read(variant, test.name)[sample, :k] for variant in results.featured}
+    history = test.queries.take(sample).history
+    lists = {variant: results.latest.lists_of(variant)[sample, :k] for variant in results.featured}
 
     def entries(items: Iterable[int], marked: Iterable[int] = ()) -> list[tuple[str, bool]]:
         hits = set(marked)

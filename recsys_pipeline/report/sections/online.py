@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import altair as alt
 
-from recsys_pipeline.analysis.verdict import alignment_sentences
 from recsys_pipeline.report.blocks import Block, Switch, Text, table
 from recsys_pipeline.report.charts import base, chart, coefficient_label, names
 from recsys_pipeline.report.results import Results
+from recsys_pipeline.verdict.sentences import alignment_sentences
 
 
 def agreement(results: Results) -> Iterator[Block]:
-    if not len(rows := results["alignment_configurations"]):
+    if not results.alignment:
         return
-    yield from map(Text, alignment_sentences(results.project.require("alignment").details))
+    rows = results["alignment_configurations"]
+    yield from map(Text, alignment_sentences(results.alignment))
     rows = rows.assign(name=rows.metric + "@" + rows.k.astype(str), coefficient=rows.iqr_coef.map(coefficient_label))
     columns = list(rows.sort_values("iqr_coef").coefficient.unique())
     panels = {}

@@ -21,7 +21,7 @@ def scatter(results: Results) -> Iterator[Block]:
     names = list(offline.sort_values(["metric", "k"]).name.unique())
     coefs = list(offline.sort_values("iqr_coef", na_position="first").coef.unique())
     params = []
-    for axis, metric in zip("xy", results.project.study.verdict.pareto, strict=True):
+    for axis, metric in zip("xy", results.settings.pareto, strict=True):
         first = f"{metric}@{results.objective.k}"
         menu = alt.binding_select(options=names, name=f"{axis}: metric")
         params.append(alt.param(f"{axis}_metric", first if first in names else names[0], menu))

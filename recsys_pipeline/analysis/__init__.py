@@ -1,1 +1,0 @@
-"""Statistics over metric values: which variant wins, and how sure that is."""

@@ -1,0 +1,45 @@
+"""What a study of the simulated shop's variants would really earn."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.pipeline.stages.metrics import offline_values
+from recsys_pipeline.pipeline.stages.recommenders import load_lists, recommendations
+from recsys_pipeline.simulation.ab_tests import ab_test, true_conversion
+from recsys_pipeline.simulation.files import numbers_of
+from recsys_pipeline.simulation.shop import Shop
+from recsys_pipeline.simulation.traffic import FIRST_MONDAY
+from recsys_pipeline.verdict.tradeoffs import convergence
+
+SHOWN = 10
+ARMS = 8
+VISITORS = 50_000
+
+
+def true_conversions(project: Project, shop: Shop) -> pd.Series:
+    """By variant, for the top ten of its lists in the last fold."""
+    context = Context(project)
+    fold = load_fold(context, context.folds_with(recommendations)[-1])
+    assert fold.window.start
+    lists, week = load_lists(context, fold), (fold.window.start - FIRST_MONDAY).days // 7
+    users = numbers_of(fold.queries["catalogue"].ids.to_pylist())
+    items = np.append(numbers_of(fold.train.item_ids.to_pylist()), -1)
+    rates = [true_conversion(shop, users, items[lists.read(own, "logged")[:, :SHOWN]], week) for own in lists.variants]
+    return pd.Series(rates, lists.variants)
+
+
+def converged_variants(project: Project) -> list[str]:
+    found = convergence(offline_values(Context(project), "logged"), project.study.verdict.converged_share)
+    return list(found.variant[found.converged])
+
+
+def write_ab_test(project: Project, shop: Shop, path: Path) -> None:
+    """A simulated experiment on a few converged variants, drawn at random."""
+    rng = np.random.default_rng(shop.settings.seed)
+    arms = rng.permutation(converged_variants(project))[:ARMS]
+    ab_test(true_conversions(project, shop)[arms].to_dict(), VISITORS, rng).to_csv(path, index=False)

@@ -1,1 +1,0 @@
-"""Scoring lists that were made anywhere, with no study, Dagster or torch."""

@@ -1,1 +1,0 @@
-"""The assets. Every `Stage` that a module here defines is part of the graph."""

@@ -1,0 +1,1 @@
+"""The only code that knows both a study and its store. `graph` lists every stage."""

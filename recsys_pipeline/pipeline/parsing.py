@@ -1,0 +1,92 @@
+"""Parsing a log's files, each once, and checking how many of their rows were rejected."""
+
+from datetime import date
+from typing import Any
+
+from pydantic import BaseModel
+
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.logs.events import events_by_week, parse_events
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.project import LogCalendar
+from recsys_pipeline.pipeline.stage import Output
+from recsys_pipeline.sql import connect, parquet, reader, scalar
+from recsys_pipeline.store.code import source_version
+from recsys_pipeline.store.fingerprint import file_digest, fingerprint
+from recsys_pipeline.store.manifest import Check, Manifest, StoredFile
+from recsys_pipeline.study.sources import Log
+
+PARSED = "_parsed_files"
+
+
+class FileFacts(BaseModel):
+    weeks: list[str] = []
+    last_day: date | None
+    left_out: int
+
+
+class LogFacts(LogCalendar):
+    left_out: int = 0  # rows outside the study's filter or dates, or duplicates
+
+
+def parse_file(context: Context, name: str, path: str, log: Log) -> Manifest:
+    """One file's events as a table `_<week>` for each week. An unchanged file is not parsed again."""
+    digest, settings = file_digest(path), log.model_dump(exclude={"path", "files", "session_gap", "max_rejected_share"})
+
+    def parse() -> Manifest:
+        manifest = Manifest()
+        with connect(log.timezone) as db:
+            parsed = parse_events(db, path, log, name)
+            facts = FileFacts(last_day=parsed.last_day, left_out=parsed.left_out)
+            manifest.add("rejected", context.write("rejected", parsed.rejected))
+            for week, events in events_by_week(db, log):
+                manifest.add(f"_{week}", context.write("raw_events", events))
+                facts.weeks.append(week)
+        if file_digest(path) != digest:
+            raise UserError(f"{name} changed while it was read. Run again once it is written.")
+        manifest.details = facts.model_dump(mode="json")
+        return manifest
+
+    return context.cached(
+        PARSED,
+        fingerprint(name, digest, settings, source_version(events_by_week.__module__), file_digest(__file__)),
+        parse,
+    )
+
+
+def parse_log(context: Context, log: Log) -> tuple[LogFacts, dict[str, list[StoredFile]]]:
+    """All of a log's files: the table `rejected`, and a table `_<week>` for each week."""
+    files = context.local_files(log)
+    tables: dict[str, list[StoredFile]] = {}
+    parsed: list[FileFacts] = []
+    for name, path in files.items():
+        context.progress("Reading files", len(parsed), len(files))
+        manifest = parse_file(context, name, path, log.for_file(name))
+        parsed.append(FileFacts.model_validate(manifest.details))
+        for table, stored in manifest.tables.items():
+            tables.setdefault(table, []).extend(stored)
+    context.progress("Reading files", len(files), len(files))
+    if not any(file.rows for stored in tables.values() for file in stored):
+        raise UserError(f"{next(iter(files))}: no events are left. Check the file, and any `where`, `start` and `end`.")
+    facts = LogFacts(
+        weeks=sorted({week for file in parsed for week in file.weeks}),
+        last_day=max((file.last_day for file in parsed if file.last_day), default=None),
+        left_out=sum(file.left_out for file in parsed),
+    )
+    return facts, tables
+
+
+def check_rejected(context: Context, output: Output[Any], rejected: list[StoredFile], accepted: int) -> None:
+    """Add the check, and a warning where any row was rejected."""
+    count = sum(file.rows for file in rejected)
+    message = f"{count:,} of {count + accepted:,} rows were rejected."
+    if count:
+        with reader() as db:
+            rows = parquet([context.path(file) for file in rejected])
+            first = scalar(db, f"SELECT format('{{}} line {{}}: {{}}', file, line, reason) FROM {rows} LIMIT 1")
+        message += f" The table `rejected` lists them, first {first}."
+        output.warnings.append(message)
+    passed = accepted > 0 and count <= context.study.log.max_rejected_share * (count + accepted)
+    if not passed:
+        message += " Mend them, leave them out with `where`, or raise log.max_rejected_share."
+    output.checks.append(Check(name="few_rejected_rows", passed=passed, message=message))

@@ -1,0 +1,255 @@
+"""What is out of date, and bringing it up to date. The command, the assets and the sensors all ask here.
+
+Dagster's own staleness ignores settings and wide dependencies, so each manifest carries what its stage read.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.pipeline.context import STORED_PART, Context
+from recsys_pipeline.pipeline.graph import GRAPH, AnyStage
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stage import Output
+from recsys_pipeline.pipeline.stages.folds import folds
+from recsys_pipeline.pipeline.stages.report import show_report
+from recsys_pipeline.splits.calendar import ALL
+from recsys_pipeline.store.fingerprint import fingerprint
+from recsys_pipeline.store.manifest import Check, Manifest
+
+FAILURES = "_failures"  # why a partition was withdrawn
+UNREAD = "unread"  # holds the table `rejected` of a source that failed its check, until the next run
+
+
+class CheckError(UserError):
+    """A partition failed a blocking check, and has been withdrawn."""
+
+    def __init__(self, stage: AnyStage, key: str, checks: Sequence[Check]) -> None:
+        self.checks = checks
+        failed = [f"{check.name}: {check.message}" for check in checks if check.blocking and not check.passed]
+        super().__init__(f"{stage.name} ({key}) failed {' '.join(failed)}")
+
+
+class Step(NamedTuple):
+    stage: AnyStage
+    key: str
+    reason: str
+
+
+class Planner:
+    """`skip` names stages to leave, with all that reads them, and `requested` those to build in any case."""
+
+    def __init__(self, project: Project, skip: Collection[str] = (), requested: Collection[str] = ()) -> None:
+        self.project, self.store, self._requested = project, project.store, requested
+        self.stages = {stage.name: stage for stage in GRAPH if stage.applies(project.study)}
+        self.upstream: dict[str, set[str]] = {}
+        for stage in self.stages.values():
+            inputs = [source.name for source in self.inputs(stage)]
+            self.upstream[stage.name] = set(inputs).union(*(self.upstream[name] for name in inputs))
+        self._skipped = {name for name, upstream in self.upstream.items() if {name, *upstream} & set(skip)}
+
+    def inputs(self, stage: AnyStage) -> list[AnyStage]:
+        return [source for source in GRAPH[stage] if source.name in self.stages]
+
+    def phases(self) -> list[list[AnyStage]]:
+        """Consecutive stages with the same partitions, which can share a Dagster run."""
+        return [list(stages) for _, stages in groupby(self.stages.values(), lambda stage: stage.scope)]
+
+    def update(self, execute: Callable[[Sequence[Step]], None] | None = None) -> list[CheckError]:
+        """Build all that is out of date. A fold that fails its checks is returned, and the other folds go on.
+
+        `execute` gets each batch of steps, and must `materialize` them. Dagster's wraps that in a run.
+        """
+        failures: list[CheckError] = []
+        with self.project.locked():
+            self.forget_unused()
+            try:
+                for phase in self.phases():
+                    if failures and not Context(self.project).folds_with(folds, "validation"):
+                        break
+                    # Each phase is planned once the one before it has run, which decides its partitions.
+                    for batch in self.batches(self.plan(phase)):
+                        try:
+                            (execute or self.execute)(batch)
+                        except CheckError as error:
+                            if phase[0].scope != "fold":
+                                raise
+                            failures.append(error)
+            finally:
+                show_report(self.project)
+        return failures
+
+    def execute(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            self.materialize(step.stage, step.key)
+
+    def batches(self, steps: Sequence[Step]) -> Iterator[list[Step]]:
+        """One phase's steps in groups that stand or fall together: each fold, and each stretch of weeks."""
+        if not steps:
+            return
+        scope, stale = steps[0].stage.scope, {step.key for step in steps}
+        if scope == "week":
+            stretches = groupby(self.project.keys(scope), stale.__contains__)
+            groups = [list(weeks) for is_stale, weeks in stretches if is_stale]
+        else:
+            groups = [[key] for key in sorted(stale)]
+        for keys in groups:
+            yield [step for step in steps if step.key in keys]
+
+    def plan(self, stages: Sequence[AnyStage] | None = None) -> list[Step]:
+        """The current partitions that are out of date or read one that is, in order."""
+        steps: list[Step] = []
+        context = self._context()
+        for stage in self.stages.values() if stages is None else stages:
+            if stage.name in self._skipped:
+                continue
+            is_unasked = stage.on_request(self.project.study) and stage.name not in self._requested
+            for key in self.project.keys(stage.scope):
+                manifest = self.store.manifest(stage.name, key)
+                if self.withheld(stage, key) or (is_unasked and not manifest):
+                    continue
+                changing = self._changing_input(stage, key, manifest, steps)
+                if reason := f"{changing} may change" if changing else self.staleness(stage, key, context):
+                    steps.append(Step(stage, key, reason))
+        return steps
+
+    def withheld(self, stage: AnyStage, key: str) -> str | None:
+        """Why a partition may not be built yet, if so."""
+        gates = [stage, *(self.stages[name] for name in self.upstream[stage.name])]
+        reasons = (gate.withheld(self._context(), key) for gate in gates if gate.scope == stage.scope)
+        return next(filter(None, reasons), None)
+
+    def staleness(self, stage: AnyStage, key: str, context: Context | None = None) -> str | None:
+        """Why a partition must be built, or None if it is up to date. A shared context spares repeated questions."""
+        manifest = self.store.manifest(stage.name, key)
+        if manifest is None or self.missing_input(stage, key):
+            return "it is missing"
+        if not manifest.complete:
+            return "part of it failed last time"
+        if not all(map(self.store.is_intact, manifest.files)):
+            return "a file is damaged"
+        return (context or self._context()).first_change(manifest.reads)
+
+    def missing_input(self, stage: AnyStage, key: str) -> tuple[str, str] | None:
+        """A study-wide stage makes do with the folds that exist, and without what nobody asked for."""
+        for source in self.inputs(stage):
+            source_key = ALL if source.scope == "study" else key
+            is_needed = source.scope in ("study", stage.scope) and not source.on_request(self.project.study)
+            if is_needed and not self.store.manifest(source.name, source_key):
+                return source.name, source_key
+        return None
+
+    def materialize(self, stage: AnyStage, key: str) -> tuple[Manifest, str | None]:
+        """The partition's manifest, and why it had to be built, if it had to."""
+        with self.project.locked():
+            if refusal := self.withheld(stage, key):
+                self.withdraw(stage, key)
+                raise UserError(refusal)
+            if missing := self.missing_input(stage, key):
+                self.withdraw(stage, key)
+                raise self.project.missing(*missing)
+            if reason := self.staleness(stage, key):
+                self._build(stage, key)
+            return self.project.require(stage.name, key), reason
+
+    def withdraw(self, stage: AnyStage, key: str) -> None:
+        """Revoke a partition, and what was made from it for the same fold or for the whole study."""
+        self.store.revoke(stage.name, key)
+        for later in self.stages.values():
+            if stage.name in self.upstream[later.name] and later.scope in (stage.scope, "study"):
+                self.store.revoke(later.name, key if later.scope == stage.scope else ALL)
+        show_report(self.project)
+
+    def forget_unused(self) -> None:
+        """Revoke what the study no longer has or now withholds, so that it does not linger, and what is asked anew."""
+        for stage in self.stages.values():
+            for key in self.store.keys(stage.name):
+                if stage.name in self._requested or (stage.scope == "fold" and self.withheld(stage, key)):
+                    self.store.revoke(stage.name, key)
+        for asset in self.store.assets():
+            if not asset.startswith("_") and asset not in self.stages:
+                for key in self.store.keys(asset):
+                    self.store.revoke(asset, key)
+
+    def fold_problems(self) -> list[str]:
+        """Each current fold that is missing, failed or stale, at the first asset where it is."""
+        context = self._context()
+        problems = (self._problem(key, context) for key in self.project.keys("fold"))
+        return list(filter(None, problems))
+
+    def _problem(self, fold: str, context: Context) -> str | None:
+        for stage in self.stages.values():
+            if stage.scope != "fold" or self.withheld(stage, fold):
+                continue
+            if not (manifest := self.store.manifest(stage.name, fold)):
+                failure = self.store.manifest(FAILURES, f"{stage.name}.{fold}")
+                return failure.warnings[0] if failure else f"Fold {fold} is missing its {stage.name}."
+            if context.first_change(manifest.reads):
+                return f"Fold {fold} is stale: its {stage.name} predate a change. Run the study again."
+        return None
+
+    def _context(self, stage: AnyStage | None = None) -> Context:
+        return Context(self.project, self.upstream[stage.name] if stage else None, self.fold_problems)
+
+    def _changing_input(self, stage: AnyStage, key: str, stored: Manifest | None, steps: Sequence[Step]) -> str | None:
+        """The latest planned stage whose result this partition may read."""
+        if stage.scope == "week":  # of the many weeks, it reads the few that it read last time
+            questions = map(json.loads, stored.reads if stored else ())
+            read = {(asked[1], asked[2]) for asked in questions if asked[0] == STORED_PART}
+            sources = [step for step in steps if (step.stage.name, step.key) in read]
+        else:
+            upstream = [step for step in steps if step.stage.name in self.upstream[stage.name]]
+            sources = [step for step in upstream if self._reaches(step, stage, key)]
+        return sources[-1].stage.name if sources else None
+
+    def _reaches(self, step: Step, stage: AnyStage, key: str) -> bool:
+        if step.stage.scope == stage.scope:
+            return step.key == key
+        if step.stage.scope == "week" and stage.scope == "fold" and (end := self.project.window(key).end):
+            return step.key < end.date().isoformat()
+        return True
+
+    def _build(self, stage: AnyStage, key: str) -> None:
+        context = self._context(stage)
+        context.code()
+        try:
+            manifest = self._store(stage, stage.build(context, key), context)
+        except UserError:
+            if stage.scope == "study" and self.inputs(stage):  # an outdated verdict must not stand in for this one
+                self.withdraw(stage, key)
+            raise
+        if any(check.blocking and not check.passed for check in manifest.checks):
+            self.withdraw(stage, key)
+            error = CheckError(stage, key, manifest.checks)
+            self.store.publish(FAILURES, f"{stage.name}.{key}", Manifest(warnings=[str(error)]))
+            if "rejected" in manifest.tables:
+                self.store.publish(UNREAD, ALL, Manifest(tables={"rejected": manifest.tables["rejected"]}))
+            raise error
+        self.store.revoke(FAILURES, f"{stage.name}.{key}")
+        self.store.publish(stage.name, key, manifest)
+
+    def _store(self, stage: AnyStage, output: Output[Any], context: Context) -> Manifest:
+        manifest = Manifest(
+            fingerprint=fingerprint(context.reads),
+            reads=context.reads,
+            cached_work=context.cached_work,
+            scope=stage.scope,
+            blobs=output.blobs,
+            details=output.facts.model_dump(mode="json") if output.facts else {},
+            notes=output.notes,
+            checks=output.checks,
+            warnings=output.warnings,
+            complete=output.complete,
+        )
+        for name, table in output.tables.items():
+            rows = pa.Table.from_pandas(table, preserve_index=False) if isinstance(table, pd.DataFrame) else table
+            if isinstance(rows, list):
+                manifest.add(name, *rows)
+            elif rows.num_columns:  # no rows at all give a table without columns
+                manifest.add(name, self.store.write(name, rows))
+        return manifest

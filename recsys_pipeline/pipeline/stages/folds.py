@@ -1,0 +1,91 @@
+"""Folds, with the checks that guard training."""
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.logs.items import NO_ITEMS, NO_USERS
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.stage import Output, stage
+from recsys_pipeline.pipeline.stages.sources import further_tests, items, users
+from recsys_pipeline.pipeline.stages.weeks import sessions
+from recsys_pipeline.splits.calendar import Window
+from recsys_pipeline.splits.checks import check_known_targets, check_leakage
+from recsys_pipeline.splits.cutting import cut_fold, fold_queries
+from recsys_pipeline.splits.fold import TESTS, Fold
+from recsys_pipeline.splits.impressions import impression_queries
+from recsys_pipeline.splits.relevance import weight_sql
+from recsys_pipeline.sql import Connection, connect, parquet, scalar, stream
+from recsys_pipeline.store.tables import ParquetTables
+from recsys_pipeline.study.evaluation import Objective
+from recsys_pipeline.study.split import Split
+
+CHECKS = {
+    "leakage_free": "Every training event precedes the cutoff, and every target follows its query.",
+    "known_target_counts": "Known and unknown queries add up, and at least split.min_known_queries are known.",
+}
+CHOOSE_FOLDS = {"folds", "holdout", "last_window", "sealed"}  # the keys of [split] that shape no single fold
+
+
+class FoldFacts(BaseModel):
+    split: Split
+    tests: list[str]  # those that have targets
+
+
+@stage("fold", "folds", checks=CHECKS)
+def folds(context: Context, key: str) -> Output[FoldFacts]:
+    """Training events, and the queries and targets of the period that follows them.
+
+    A fold that fails a check is never stored, so nothing can train on it, however the run was started.
+    """
+    study, window = context.study, context.window(key)
+    split = Split.model_validate(study.split.model_dump(exclude=CHOOSE_FOLDS))
+    with connect() as db:
+        define_inputs(db, context, window)
+        counts = cut_fold(db, split, window)
+        checks = [check_leakage(db, split, window), check_known_targets(db, split, counts)]
+        queries = dict(fold_queries(db, key))
+        if study.rankers:
+            queries |= dict(impression_queries(db, window, study.impressions.labels))
+            counts["test_impressions"] = scalar(db, "SELECT count(*) FROM impressions WHERE NOT learnt")
+        tests = scalar(db, "SELECT list(DISTINCT test ORDER BY test) FROM targets") or []
+        tables = {table: [context.write(table, stream(db, query))] for table, query in queries.items()}
+    summary = pa.Table.from_pylist([{"fold": key, "role": window.role, **counts}])
+    for name, moment in (("test_start", window.start), ("test_end", window.end)):
+        summary = summary.append_column(name, pa.array([moment], pa.timestamp("us", "UTC")))
+    return Output({"folds": summary, **tables}, FoldFacts(split=split, tests=tests), checks=checks, notes={**counts})
+
+
+def define_inputs(db: Connection, context: Context, window: Window) -> None:
+    """The views that `cut_fold` reads."""
+    study, weight = context.study, weight_sql(context.study.relevance)
+    # A window that ends before the log begins takes any week, for its columns, and then fails its checks.
+    weeks = context.partitions_before(window.end.date().isoformat() if window.end else None, None)
+    weeks = weeks or context.partitions_before(None, 1)
+    events = parquet([path for week in weeks for path in context.read(sessions, week).paths("events")])
+    db.execute(f"CREATE VIEW log AS SELECT *, {weight} AS weight FROM {events}")
+    if study.tests:
+        tests = parquet(context.read(further_tests).paths("test_events"))
+        db.execute(f"CREATE VIEW test_log AS SELECT *, {weight} AS weight FROM {tests}")
+    else:
+        db.execute("CREATE VIEW test_log AS FROM log LIMIT 0")
+    db.register("items", context.read(items).table("items") if study.items else NO_ITEMS)
+    db.register("user_features", context.read(users).table("users") if study.users else NO_USERS)
+
+
+def load_fold(context: Context, key: str) -> Fold:
+    """The one way to a fold. One that failed its checks has no manifest, and is refused here."""
+    stored = context.read(folds, key)
+    paths = {name: context.path(files[0]) for name, files in stored.tables.items()}
+    return Fold(context.window(key), stored.facts.split, ParquetTables(paths))
+
+
+def with_test(context: Context, objective: Objective) -> Objective:
+    """The objective with its test named: by default, the first that the validation folds have."""
+    if not (keys := context.folds_with(folds, "validation")):
+        raise UserError("no validation fold has passed its checks yet. Materialize one first.")
+    present = {test for key in keys for test in context.read(folds, key).facts.tests}
+    tests = [test for test in TESTS if test in present]
+    if objective.test and objective.test not in tests:
+        raise UserError(f"the objective's {objective.test} test has no targets. The folds have: {', '.join(tests)}.")
+    return objective.model_copy(update={"test": objective.test or tests[0]})

@@ -1,0 +1,87 @@
+"""Metric tables."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from recsys_pipeline.arrays import offsets_of
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.metrics.fold_tests import score_fold
+from recsys_pipeline.metrics.targets import Hits
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.scored import note_scored
+from recsys_pipeline.pipeline.stage import Output, stage
+from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.pipeline.stages.recommenders import load_lists
+from recsys_pipeline.splits.fold import Fold
+from recsys_pipeline.sql import connect, literals, scalar
+from recsys_pipeline.store.manifest import Check
+from recsys_pipeline.study.evaluation import HIT_METRICS
+from recsys_pipeline.verdict.tradeoffs import offline_table
+
+
+class MetricFacts(BaseModel):
+    tests: list[str]
+    variants: list[str] = []  # in the order in which `_hits` numbers them
+
+
+@stage(
+    "fold", "evaluation", checks={"denominators_agree": "Every metric row rests on as many queries as its fold has."}
+)
+def metrics(context: Context, key: str) -> Output[MetricFacts]:
+    """Every metric of every variant, for each test, k and view. Hit metrics average over all known queries."""
+    fold = load_fold(context, key)
+    lists = load_lists(context, fold)
+    table, scores = score_fold(fold, lists.variants, lists.read, context.study.evaluation)
+    hits = [context.write("_hits", _hits_table(test, found.hits)) for test, found in scores.items()]
+    note_scored(context, key)
+    return Output(
+        {"metrics": table, "_hits": hits},
+        MetricFacts(tests=list(scores), variants=lists.variants),
+        checks=[check_denominators(table, fold)],
+        warnings=[f"{text.removesuffix('.')} ({test} test)." for test in scores for text in scores[test].warnings],
+    )
+
+
+def _hits_table(test: str, hits: dict[str, Hits]) -> pa.Table:
+    variant = np.repeat(np.arange(len(hits), dtype=np.int32), [len(found.query) for found in hits.values()])
+    columns = {name: np.concatenate([getattr(found, name) for found in hits.values()]) for name in Hits._fields}
+    return pa.table({"test": pa.repeat(test, len(variant)), "variant": variant, **columns})
+
+
+def load_hits(context: Context, fold: str, test: str) -> dict[str, Hits]:
+    """Any hit metric in any view follows from these, without the lists."""
+    stored = context.read(metrics, fold)
+    variants, table = stored.facts.variants, stored.table("_hits").filter(pc.field("test") == test)
+    offsets = offsets_of(table["variant"].to_numpy(), len(variants))
+    columns = [np.split(table[name].to_numpy().copy(), offsets[1:-1]) for name in Hits._fields]
+    return {variant: Hits(*parts) for variant, *parts in zip(variants, *columns, strict=True)}
+
+
+def offline_values(context: Context, test: str | None) -> pd.DataFrame:
+    """`offline_table`, over the validation folds."""
+    if not (keys := context.folds_with(metrics, "validation")):
+        raise UserError("no validation fold has metrics yet. Materialize one first.")
+    return offline_table(pa.concat_tables([context.read(metrics, key).table("metrics") for key in keys]), test)
+
+
+def check_denominators(table: pa.Table, fold: Fold) -> Check:
+    """Counts the fold's own tables, apart from the engine. Only views that drop targets may lose queries."""
+    with connect() as db:
+        db.register("metrics", table)
+        db.register("targets", fold.tables["targets"])
+        db.register("queries", fold.tables["queries"])
+        wrong = scalar(
+            db,
+            f"""SELECT count(*) FROM metrics
+            LEFT JOIN (SELECT test, count(DISTINCT query_id) AS known FROM targets GROUP BY test) USING (test)
+            WHERE NOT coalesce(CASE
+                WHEN NOT list_contains({literals([*HIT_METRICS, "serendipity"])}, metric)
+                    THEN queries BETWEEN 1 AND (SELECT count(*) FROM queries)
+                WHEN view IN ('full', 'iqr') THEN queries = known
+                ELSE queries BETWEEN 1 AND known END, false)""",
+        )
+    message = f"{wrong:,} of {table.num_rows:,} metric rows disagree with the fold's number of queries."
+    return Check(name="denominators_agree", passed=not wrong, message=message)

@@ -1,0 +1,66 @@
+"""The report."""
+
+from pathlib import Path
+
+from recsys_pipeline.metrics.fold_tests import FoldTest
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.database import define_views
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.scorer import Scorer
+from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.pipeline.stages.alignment import load_alignment
+from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
+from recsys_pipeline.pipeline.stages.recommenders import load_lists
+from recsys_pipeline.pipeline.stages.sources import log_files
+from recsys_pipeline.report.results import Latest, Results
+from recsys_pipeline.splits.calendar import ALL
+from recsys_pipeline.sql import connect
+from recsys_pipeline.store.fingerprint import file_digest
+
+FILE_NAME = "report.html"
+LARGE = {"raw_events", "events", "test_events", "items", "users", "queries", "targets", "recommendations"}
+
+
+@stage("study", "report")
+def report(context: Context, key: str) -> Output[NoFacts]:
+    """One self-contained HTML page that opens offline and can be mailed."""
+    from recsys_pipeline.report.page import build_page  # Altair takes a second to load
+
+    study, facts, log = context.study, context.read(leaderboard).facts, context.read(log_files)
+    test, latest = facts.objective.test or "logged", None
+    folds = Scorer(context, facts.kind).folds("validation", test)
+    if facts.kind == "recommender":
+        fold = load_fold(context, folds[-1])
+        lists = load_lists(context, fold)
+        latest = Latest(FoldTest(fold, test, study.evaluation), lambda variant: lists.read(variant, test))
+    tables = {table: files for table, files in context.all_tables().items() if table not in LARGE}
+    with connect(study.log.timezone) as db:
+        define_views(db, tables, tables.get("seal", []), context.path)
+        results = Results(
+            title=context.title(),
+            db=db,
+            facts=facts,
+            folds=folds,
+            warnings=context.warnings(),
+            split=study.split,
+            settings=study.verdict,
+            latest=latest,
+            alignment=load_alignment(context),
+            events_by_week={week: log.rows(f"_{week}") for week in log.facts.weeks if week != ALL},
+            rows_left_out=log.facts.left_out,
+        )
+        page = build_page(results)
+    return Output(blobs={"page": context.write_bytes("report", page.html.encode(), ".html")}, notes=page.pictures)
+
+
+def show_report(project: Project) -> Path | None:
+    """Make the copy that people open equal the store's report, or remove it where that has been withdrawn."""
+    path = project.store.root / FILE_NAME
+    if not (manifest := project.store.reusable(report.name, ALL)):
+        project.store.remove(path)
+        return None
+    stored = Path(project.store.path(manifest.blobs["page"]))
+    if not path.is_file() or file_digest(path) != file_digest(stored):
+        project.store.replace(path, stored.read_bytes())
+    return path

@@ -1,0 +1,17 @@
+"""The variants that the study's grids expand to."""
+
+from collections import Counter
+
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.markdown import bar_chart
+from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.sweep.variants import study_variants, variants_table
+
+
+@stage("study", "models")
+def variants(context: Context, key: str) -> Output[NoFacts]:
+    """Every variant of the study: one model family with one set of hyperparameters and one seed."""
+    context.model_versions()  # a family's code holds its defaults, and a file of outside lists its variants' names
+    expanded = study_variants(context.study)
+    families = bar_chart(Counter(variant.family for variant in expanded))
+    return Output({"variants": variants_table(expanded)}, notes={"families": families})

@@ -1,0 +1,84 @@
+"""A stored fold as the tasks that workers run, and their trials as a stage's output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from recsys_pipeline.models.base import Size
+from recsys_pipeline.pipeline.context import Context, Stored
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stage import Output
+from recsys_pipeline.pipeline.stages.folds import FoldFacts, folds
+from recsys_pipeline.splits.fold import Fold
+from recsys_pipeline.store.fingerprint import fingerprint
+from recsys_pipeline.store.manifest import StoredFile
+from recsys_pipeline.store.tables import ParquetTables
+from recsys_pipeline.sweep.ranking import RankTask
+from recsys_pipeline.sweep.tasks import ListTask
+from recsys_pipeline.sweep.trials import Trial, trials_table
+
+
+class TrialFacts(BaseModel):
+    trials: dict[str, str]  # the key of each fitted variant's trial, in the order of their files
+    failures: dict[str, str]  # why each other variant failed
+
+
+def list_task(context: Context, key: str) -> ListTask:
+    """Its key leaves out targets and the fold's role, so neither a late test row nor a new week refits anything."""
+    fold = context.read(folds, key)
+    files = {name: fold.files(name)[0] for name in Fold.VISIBLE}
+    window, split = replace(context.window(key), role="validation"), fold.facts.split
+    depth = context.study.evaluation.depth
+    return ListTask(
+        fingerprint(files, window, split.model_dump(exclude={"min_known_queries"}), depth),
+        ParquetTables({name: context.path(file) for name, file in files.items()}),
+        _size(fold),
+        window,
+        split,
+        depth,
+        fold.rows("_requests"),
+    )
+
+
+def rank_task(context: Context, key: str, kind: type[RankTask] = RankTask) -> RankTask:
+    fold, numeric = context.read(folds, key), context.study.impressions.numeric
+    (file,) = fold.files("_impressions")
+    tables = ParquetTables({"_impressions": context.path(file)})
+    return kind(fingerprint(kind.__name__, file, numeric), tables, _size(fold)._replace(events=file.rows), numeric)
+
+
+def _size(fold: Stored[FoldFacts]) -> Size:
+    return Size(*(fold.rows(table) for table in ("_users", "_catalogue", "_pairs", "_train")))
+
+
+def trial_tables(trials: Sequence[Trial], prefix: str = "") -> dict[str, list[StoredFile]]:
+    """The tables of the trials that succeeded, each with a file for each of them."""
+    tables: dict[str, list[StoredFile]] = {}
+    for manifest in filter(None, (trial.manifest for trial in trials)):
+        for table, files in manifest.tables.items():
+            tables.setdefault(prefix + table, []).extend(files)
+    return tables
+
+
+def trials_output(fold: str, trials: Sequence[Trial]) -> Output[TrialFacts]:
+    """Each trial's status, arrays and tables. Those stay internal until a later stage has checked them."""
+    fitted = {trial.variant.id: trial.manifest for trial in trials if trial.manifest}
+    failures = {trial.variant.id: trial.failure for trial in trials if trial.failure}
+    return Output(
+        {"trials": trials_table(fold, trials), **trial_tables(trials, prefix="_")},
+        TrialFacts(trials={trial.variant.id: trial.key for trial in trials if trial.manifest}, failures=failures),
+        blobs={variant: manifest.blobs["state"] for variant, manifest in fitted.items() if manifest.blobs},
+        notes={"fitting seconds": round(sum(manifest.notes["seconds"] for manifest in fitted.values()), 1)},
+        warnings=[f"{variant} failed: {reason}" for variant, reason in failures.items()],
+        complete=not failures,
+    )
+
+
+def trial_counts(project: Project) -> dict[str, int]:
+    """Variants per fold: fitted by this process, reused from the store, and failed."""
+    manifests = [manifest for manifest in project.manifests().values() if "trials" in manifest.tables]
+    sweeps = [TrialFacts.model_validate(manifest.details) for manifest in manifests]
+    keys = {key for sweep in sweeps for key in sweep.trials.values()}
+    failed = sum(len(sweep.failures) for sweep in sweeps)
+    return {"fitted": len(keys & project.fitted), "reused": len(keys - project.fitted), "failed": failed}

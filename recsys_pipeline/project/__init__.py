@@ -1,1 +1,0 @@
-"""A study together with its store, and reading results back from it."""

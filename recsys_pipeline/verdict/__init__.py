@@ -1,0 +1,1 @@
+"""Per-query values in; the leaderboard, alignment and sentences out."""

@@ -1,0 +1,159 @@
+"""Choosing the offline objective that agrees best with online results, and saying whether that could be luck."""
+
+import math
+from dataclasses import dataclass
+from itertools import permutations, product
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.errors import UserError, suggest
+from recsys_pipeline.study.evaluation import Objective
+from recsys_pipeline.verdict.bootstrap import ALPHA
+from recsys_pipeline.verdict.choosing import Arms, choose
+from recsys_pipeline.verdict.correlation import standardised
+from recsys_pipeline.verdict.online import within_noise
+from recsys_pipeline.verdict.tradeoffs import convergence
+
+REORDERINGS = 10_000
+TIED = 0.001
+MOST_LEFT_OUT = 40
+
+
+class Configuration(BaseModel):
+    """A way of judging variants offline, with its correlations with the online results."""
+
+    metric: str
+    k: int | None
+    view: str
+    iqr_coef: float | None
+    spearman: float | None
+    pearson: float | None
+
+
+class AlignmentSummary(Configuration):
+    """The chosen configuration, and how far to trust it."""
+
+    p_value: float
+    verdict: Literal["supported", "insufficient"]
+    method: str
+    variants: int
+    experiments: int
+    configurations: int
+    best_configurations: int
+    tied: list[Configuration]
+    mean_spearman_full: float | None
+    mean_spearman_chosen: float | None
+    mean_pearson_full: float | None
+    mean_pearson_chosen: float | None
+    change: float | None
+    held_out_agreement: float | None
+    within_noise: list[list[str]]  # pairs of arms
+    unconverged: list[str]
+
+
+class StudyAlignment(AlignmentSummary):
+    source: str  # of the online results, in words
+    test: str  # behind the offline values
+    own_spearman: float | None  # of the objective that the study states
+
+    @property
+    def objective(self) -> Objective:
+        return Objective.model_validate(self.model_dump(include=set(Objective.model_fields)))
+
+
+@dataclass(frozen=True)
+class Alignment:
+    summary: AlignmentSummary
+    configurations: pd.DataFrame  # metric, k, iqr_coef, spearman, pearson, best, stability, merit, chosen
+
+
+def align(
+    offline: pd.DataFrame, online: pd.DataFrame, method: str = "ranks", converged_share: float = 0.5, seed: int = 0
+) -> Alignment:
+    """`offline` has variant, metric, k, iqr_coef and value; `online` has variant, experiment and value."""
+    known = set(offline.variant)
+    for name in sorted(set(online.variant) - known):
+        raise UserError(f"the variant '{name}' has an online result but no offline values. {suggest(name, known)}")
+    failed = set(convergence(offline, converged_share).query("~converged").variant)
+    unconverged = failed & set(online.variant)
+    online = online[~online.variant.isin(unconverged)]
+    online = online[online.groupby("experiment").variant.transform("size") > 1]
+    if not (online.groupby("experiment").value.nunique() > 1).any():
+        why = f" {len(unconverged)} did not converge (see verdict.converged_share)." if unconverged else ""
+        raise UserError(f"alignment needs two variants of one experiment with different online results.{why}")
+    arms = Arms.of(offline[~offline.variant.isin(failed)], online)
+    found = choose(arms, method)
+    if not found.spearman.notna().any():
+        raise UserError("no offline metric tells these variants apart, so none can be aligned.")
+    at = int(found.merit.idxmax())
+    found["chosen"] = found.index == at
+    p_value = permutation_p_value(arms.values, arms.results, arms.groups, seed)
+    choice = _records(found.loc[[at]])[0]
+    at_coefficient = found.iqr_coef.isna() if choice["iqr_coef"] is None else found.iqr_coef == choice["iqr_coef"]
+    means = {
+        f"mean_{kind}_{where}": _number(found[kind][rows].mean())
+        for kind in ("spearman", "pearson")
+        for where, rows in (("full", found.iqr_coef.isna()), ("chosen", at_coefficient))
+    }
+    summary = choice | {
+        "p_value": p_value,
+        "verdict": "supported" if p_value <= ALPHA else "insufficient",
+        "method": method,
+        "variants": len(online),
+        "experiments": int(arms.groups.max() + 1),
+        "configurations": len(found),
+        "best_configurations": int(found.best.sum()),
+        "tied": _records(found[(found.merit >= found.merit[at] - TIED) & ~found.chosen]),
+        **means,
+        "change": None if None in means.values() else means["mean_spearman_chosen"] - means["mean_spearman_full"],
+        "held_out_agreement": _held_out_agreement(arms, method, seed),
+        "within_noise": within_noise(online),
+        "unconverged": sorted(unconverged),
+    }
+    return Alignment(AlignmentSummary.model_validate(summary), found)
+
+
+def permutation_p_value(values: Floats, results: Floats, groups: Ints, seed: int = 0) -> float:
+    """The share of reorderings, within experiments, for which some configuration does as well as the best did."""
+    rows, wanted = standardised(values, groups, ranked=True), standardised(results, groups, ranked=True)[0]
+    rows = np.unique(rows[rows.any(axis=1)], axis=0)
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    if math.prod(math.factorial(len(own)) for own in members) <= REORDERINGS:
+        orders = np.array([np.concatenate(own) for own in product(*map(permutations, members))])
+    else:
+        rng = np.random.default_rng(seed)
+        orders = np.hstack([rng.permuted(np.tile(own, (REORDERINGS, 1)), axis=1) for own in members])
+        orders[0] = np.concatenate(members)  # the observed order is one of them, so p is never 0
+    best = (wanted[orders] @ rows[:, np.concatenate(members)].T).max(axis=1)
+    return float(np.mean(best >= best[0] - 1e-9))
+
+
+def _held_out_agreement(arms: Arms, method: str, seed: int) -> float | None:
+    """How often a variant whose result the procedure was not shown is put on the right side of another."""
+    results, groups, right = arms.results, arms.groups, []
+    for left in np.random.default_rng(seed).permutation(len(results))[:MOST_LEFT_OUT] if len(results) >= 5 else ():
+        merit = choose(arms.only(np.arange(len(results)) != left), method).merit
+        if merit.notna().any():
+            own, others = arms.values[merit.idxmax()], (groups == groups[left]) & (results != results[left])
+            right += list((np.sign((own[left] - own[others]) * (results[left] - results[others])) + 1) / 2)
+    return float(np.mean(right)) if right else None
+
+
+def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {
+            "metric": row.metric,
+            "k": None if pd.isna(row.k) else int(row.k),
+            "view": "full" if pd.isna(row.iqr_coef) else "iqr",
+            **{name: _number(getattr(row, name)) for name in ("iqr_coef", "spearman", "pearson")},
+        }
+        for row in rows.itertuples()
+    ]
+
+
+def _number(value: Any) -> Any:
+    return None if pd.isna(value) else float(value)

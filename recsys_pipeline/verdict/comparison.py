@@ -1,0 +1,73 @@
+"""The same models under two tests: does the test change who wins?"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recsys_pipeline.verdict.bootstrap import ALPHA, PerUser, bootstrap, holm, seeds_agree
+from recsys_pipeline.verdict.correlation import kendall_tau
+from recsys_pipeline.verdict.leaderboard import SeedGroups
+
+ALL_PAIRS_UP_TO = 20  # with more groups, each is compared with the first test's leader
+
+
+@dataclass(frozen=True)
+class Comparison:
+    summary: dict[str, Any]
+    places: pd.DataFrame
+    changes: pd.DataFrame
+
+
+def compare_tests(groups: SeedGroups, first: PerUser, second: PerUser, seed: int = 0) -> Comparison | None:
+    """Both have the same users as columns. Only those who count in both are used."""
+    both = (first.weights > 0) & (second.weights > 0)
+    if both.sum() < 2 or len(groups.names) < 2:
+        return None
+    n, names = len(first.numerators), np.array(groups.names)
+    weights = np.repeat([first.weights[both], second.weights[both]], n, axis=0)
+    stacked = bootstrap(np.vstack([first.numerators, second.numerators])[:, both], weights, seed)
+    a, b = stacked[:n].combine(groups.averaging), stacked[n:].combine(groups.averaging)
+    order = np.argsort(-a.value, kind="stable")
+    pairs = [*combinations(order, 2)] if len(order) <= ALL_PAIRS_UP_TO else [(order[0], own) for own in order[1:]]
+    left, right = np.array(pairs).T
+    gap_a, gap_b = a[left] - a[right], b[left] - b[right]
+    change, moved = gap_b - gap_a, stacked.value[n:] - stacked.value[:n]
+    agree = np.array([seeds_agree(moved[groups.seeds[i]], moved[groups.seeds[j]]) for i, j in pairs])
+    p_value = holm(change.p_value)
+    significant = (p_value <= ALPHA) & agree
+    each_clear = (holm(gap_a.p_value) <= ALPHA) & (holm(gap_b.p_value) <= ALPHA)
+    changes = pd.DataFrame(
+        {
+            "variant": names[left],
+            "other": names[right],
+            "first_gap": gap_a.value,
+            "second_gap": gap_b.value,
+            "change": change.value,
+            "low": change.low,
+            "high": change.high,
+            "p_value": p_value,
+            "seeds_agree": agree,
+            "significant": significant,
+            "reversal": significant & each_clear & (gap_a.value * gap_b.value < 0),
+            "error": change.error,
+            "detectable": change.detectable(len(pairs)),
+        }
+    )
+    places = pd.DataFrame({"variant": names, "first_value": a.value, "second_value": b.value})
+    for own in ("first", "second"):
+        places[f"{own}_place"] = places[f"{own}_value"].rank(ascending=False, method="min").astype(int)
+    varies = np.ptp(a.value) > 0 and np.ptp(b.value) > 0
+    summary = {
+        "users": int(both.sum()),
+        "pairs": len(pairs),
+        "significant_changes": int(significant.sum()),
+        "reversals": int(changes.reversal.sum()),
+        "detectable": float(changes.detectable.median()),
+        "tau": kendall_tau(a.value, b.value) if varies else np.nan,
+        "slope": np.polyfit(a.value, b.value, 1)[0] if varies else np.nan,
+        "r_squared": np.corrcoef(a.value, b.value)[0, 1] ** 2 if varies else np.nan,
+    }
+    return Comparison(summary, places.iloc[order], changes)

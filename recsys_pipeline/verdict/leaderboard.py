@@ -1,0 +1,146 @@
+"""Variants in the order of the objective, with how sure that order is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from recsys_pipeline.arrays import Floats
+from recsys_pipeline.study.evaluation import Objective
+from recsys_pipeline.sweep.variants import Variant
+from recsys_pipeline.verdict.bootstrap import ALPHA, Estimates, bootstrap, by_user, holm, seeds_agree
+from recsys_pipeline.verdict.correlation import kendall_tau
+from recsys_pipeline.verdict.query_values import QueryValues
+
+
+@dataclass(frozen=True)
+class SeedGroups:
+    """Variants that differ in their seed alone are one group, named after the first."""
+
+    names: list[str]
+    seeds: list[list[int]]  # each group's rows among the variants
+
+    @classmethod
+    def of(cls, variants: Sequence[Variant]) -> Self:
+        rows: dict[str, list[int]] = {}
+        for row, variant in enumerate(variants):
+            rows.setdefault(variant.without_seed, []).append(row)
+        return cls([variants[own[0]].id for own in rows.values()], list(rows.values()))
+
+    @cached_property
+    def averaging(self) -> Floats:
+        matrix = np.zeros((len(self.seeds), sum(map(len, self.seeds))))
+        for group, rows in enumerate(self.seeds):
+            matrix[group, rows] = 1 / len(rows)
+        return matrix
+
+
+def standings(groups: SeedGroups, by_variant: Estimates) -> pd.DataFrame:
+    """Each seed group against the leader. The tests are two-sided, which leaves room for the leader's luck."""
+    values = by_variant.combine(groups.averaging)
+    order = np.lexsort((np.array(groups.names), -values.value.round(12)))
+    values, seeds = values[order], [by_variant.value[groups.seeds[at]] for at in order]
+    gaps = values[[0]] - values
+    p_value = np.append(1.0, holm(gaps.p_value[1:]))
+    agree = np.array([seeds_agree(seeds[0], own) for own in seeds])
+    return pd.DataFrame(
+        {
+            "rank": np.arange(1, len(order) + 1),
+            "variant": np.array(groups.names)[order],
+            "value": values.value,
+            "low": values.low,
+            "high": values.high,
+            "distinguishable": (p_value <= ALPHA) & agree,
+            "gap": gaps.value,
+            "gap_low": gaps.low,
+            "gap_high": gaps.high,
+            "p_value": p_value,
+            "detectable": gaps.detectable(len(order) - 1),
+            "seeds": list(map(len, seeds)),
+            "seed_spread": list(map(np.ptp, seeds)),
+            "seeds_agree": pd.array([None, *agree[1:]], "boolean"),
+        }
+    )
+
+
+class LeaderboardFacts(BaseModel):
+    kind: str  # recommender or ranker
+    objective: Objective  # with its test named
+    measure: str  # the objective in words
+    leader: str
+    full_leader: str  # without debiasing
+    folds: int
+    folds_won: int
+    fold_tau: float | None  # the mean over pairs of folds
+    missing_folds: list[str] = []  # validation folds that failed or were not built
+    holdout: Literal["none", "missing", "sealed", "confirmed", "contradicted"] = "none"
+    holdout_rank: int | None = None
+    holdout_leader: str | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Per-query values of the same variants, by fold."""
+
+    groups: SeedGroups
+    folds: Mapping[str, QueryValues]
+
+    def board(self, seed: int, fold: str | None = None) -> pd.DataFrame:
+        """`standings` over all folds, or on one, with the counts of queries."""
+        values = [self.folds[fold]] if fold else list(self.folds.values())
+        known = sum(np.count_nonzero(part.weights) for part in values)
+        unknown = sum(len(part.weights) for part in values) - known
+        board = standings(self.groups, bootstrap(*by_user(values), seed=seed))
+        return board.assign(known_queries=known, unknown_queries=unknown)
+
+    def means(self) -> pd.Series:
+        parts = self.folds.values()
+        values = sum(part.numerators.sum(axis=1) for part in parts) / sum(part.weights.sum() for part in parts)
+        return pd.Series(self.groups.averaging @ values, self.groups.names)
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    board: pd.DataFrame
+    by_fold: pd.DataFrame
+    facts: LeaderboardFacts
+
+
+def rank_variants(
+    kind: str, objective: Objective, validation: Evidence, full: Evidence, holdout: Evidence | None, seed: int
+) -> Leaderboard:
+    """Over the validation folds, fold by fold, and on the holdout. `full` is `validation` without debiasing."""
+    board = validation.board(seed)
+    boards = [
+        (board if len(validation.folds) == 1 else validation.board(seed, fold)).assign(fold=fold, role="validation")
+        for fold in validation.folds
+    ]
+    orders = [rows.set_index("variant").value[board.variant].to_numpy() for rows in boards]
+    taus = [tau for pair in combinations(orders, 2) if (tau := kendall_tau(*pair)) is not None]
+    board = board.assign(full_value=board.variant.map(full.means()), holdout_value=np.nan)
+    named = objective.model_copy(update={"test": None if objective.test == "logged" else objective.test})
+    facts = LeaderboardFacts(
+        kind=kind,
+        objective=objective.model_copy(update={"iqr_coef": None}) if kind == "ranker" else objective,
+        measure="uauc" if kind == "ranker" else str(named),
+        leader=board.variant[0],
+        full_leader=board.variant[board.full_value.round(12).idxmax()],
+        folds=len(validation.folds),
+        folds_won=sum(bool(values[0] == values.max()) for values in orders),
+        fold_tau=float(np.mean(taus)) if taus else None,
+    )
+    if holdout:
+        held = holdout.board(seed).assign(fold=next(iter(holdout.folds)), role="holdout")
+        boards.append(held)
+        board["holdout_value"] = board.variant.map(held.set_index("variant").value)
+        if len(leader := held[held.variant == facts.leader]):
+            facts.holdout = "contradicted" if leader.distinguishable.iloc[0] else "confirmed"
+            facts.holdout_rank, facts.holdout_leader = int(leader["rank"].iloc[0]), held.variant[0]
+    by_fold = pd.concat(boards, ignore_index=True).assign(kind=kind)
+    columns = ["fold", "role", "kind", "rank", "variant", "value", "low", "high", "distinguishable"]
+    return Leaderboard(board, by_fold[[*columns, "known_queries", "unknown_queries"]], facts)

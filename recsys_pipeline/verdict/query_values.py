@@ -1,0 +1,28 @@
+"""What every statistic starts from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys_pipeline.arrays import Floats, Ids
+from recsys_pipeline.metrics.impressions import auc_by_user
+
+
+class QueryValues(NamedTuple):
+    """One fold's results. A variant's value is the sum of its numerators over the sum of the weights."""
+
+    user_ids: Ids  # whose each query is
+    numerators: Floats  # variants by queries
+    weights: Floats  # 0 for an unknown query
+
+
+def uauc_values(labels: pa.Table, chances: Sequence[Floats], test: str) -> QueryValues:
+    """For rankers, each user is a query."""
+    rows = pc.equal(labels["part"], test).to_numpy()
+    users = labels["user_id"].filter(rows).combine_chunks().dictionary_encode()
+    user, label = users.indices.to_numpy(), labels["label"].to_numpy()[rows]
+    by_ranker = [auc_by_user(user, label, chance[rows], len(users.dictionary)) for chance in chances]
+    return QueryValues(users.dictionary, np.vstack([auc.numerators for auc in by_ranker]), by_ranker[0].weights)

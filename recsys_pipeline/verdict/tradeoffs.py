@@ -1,0 +1,103 @@
+"""What an objective rewards: convergence, bias curves, the Pareto front, and the luck of sampled debiasing.
+
+`offline` has a value for each variant, view (full or iqr), iqr_coef, metric and k, with its test_share.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys_pipeline.metrics.engine import in_threads, totals
+from recsys_pipeline.metrics.pooling import pool_folds
+from recsys_pipeline.metrics.targets import Hits
+from recsys_pipeline.metrics.views import Debiaser
+from recsys_pipeline.study.evaluation import HIT_METRICS, Objective
+from recsys_pipeline.verdict.correlation import correlations
+
+CONFIGURATION = ["metric", "k", "iqr_coef"]
+
+
+def offline_table(metrics: pa.Table, test: str | None) -> pd.DataFrame:
+    """One test's full and iqr values, pooled over the folds of a `metrics` table, for the variants that have all."""
+    rows = metrics.filter((pc.field("test") == (test or "logged")) & pc.field("view").isin(["full", "iqr"]))
+    pooled = pool_folds(rows.select(["variant", *CONFIGURATION, "value", "test_share", "weight"]))
+    return pooled[pooled.folds == len(rows["fold"].unique())].drop(columns="folds").reset_index(drop=True)
+
+
+def full_values(offline: pd.DataFrame, metric: str, k: int) -> pd.Series:
+    rows = offline[(offline.metric == metric) & (offline.k == k) & offline.iqr_coef.isna()]
+    return rows.set_index("variant").value
+
+
+def convergence(offline: pd.DataFrame, share: float) -> pd.DataFrame:
+    """A variant has converged unless its precision on the full test is under this share of the best."""
+    precision = full_values(offline, "precision", offline.k[offline.metric == "precision"].max())
+    return pd.DataFrame({"precision": precision, "converged": precision >= share * precision.max()}).reset_index()
+
+
+def by_configuration(offline: pd.DataFrame) -> pd.DataFrame:
+    """Configurations by variants. The full test has no coefficient, and comes last."""
+    return offline.pivot(index=CONFIGURATION, columns="variant", values="value").sort_index()
+
+
+def bias_curves(offline: pd.DataFrame) -> pd.DataFrame:
+    """For each configuration, Spearman's correlation over variants with popularity and with serendipity."""
+    curves = []
+    for k, rows in offline[offline.metric.isin(HIT_METRICS)].groupby("k"):
+        table = by_configuration(rows)
+        curve = table.index.to_frame(index=False).merge(
+            rows.drop_duplicates(CONFIGURATION)[[*CONFIGURATION, "test_share"]]
+        )
+        for other in ("popularity", "serendipity"):
+            values = full_values(offline, other, k).reindex(table.columns).dropna()
+            curve[other] = correlations(table[values.index].to_numpy(), values.to_numpy(), ranked=True)
+        curves.append(curve)
+    return pd.concat(curves, ignore_index=True)
+
+
+def winners(offline: pd.DataFrame, objective: Objective) -> pd.DataFrame:
+    """The best variant by the objective's metric and k, at each coefficient and on the full test."""
+    rows = offline[(offline.metric == objective.metric) & (offline.k == objective.k)]
+    best = rows.sort_values(["iqr_coef", "value", "variant"], ascending=[True, False, True]).drop_duplicates("iqr_coef")
+    return best[["iqr_coef", "variant", "value"]]
+
+
+def pareto(offline: pd.DataFrame, metrics: Sequence[str], objective: Objective) -> pd.DataFrame:
+    """Which variants no other beats on both metrics. Of popularity less is better, and of all others more."""
+    x, y = (full_values(offline, metric, objective.k) for metric in metrics)
+    table = pd.DataFrame({"x_metric": metrics[0], "x": x, "y_metric": metrics[1], "y": y}).dropna().reset_index()
+    points = table[["x", "y"]].to_numpy() * [-1 if metric == "popularity" else 1 for metric in metrics]
+    table["on_front"] = [not ((points >= own).all(axis=1) & (points > own).any(axis=1)).any() for own in points]
+    won = winners(offline, objective).assign(at=lambda rows: rows.iqr_coef.map("{:g}".format).replace("nan", "full"))
+    table["wins_at"] = table.variant.map(won.groupby("variant")["at"].agg(", ".join)).astype("string")
+    return table
+
+
+def sampling_sensitivity(
+    tests: Sequence[tuple[Debiaser, Mapping[str, Hits]]], variants: Sequence[str], objective: Objective, seeds: int
+) -> pd.DataFrame:
+    """For each seed of `iqr_sampled`, the winner over all folds and how many queries dropped out."""
+    assert objective.iqr_coef is not None
+    coefs, column = [objective.iqr_coef], HIT_METRICS.index(objective.metric)
+    folds = [(debiaser, [_within_reach(hits[name], objective) for name in variants]) for debiaser, hits in tests]
+    known = sum(debiaser.targets.known for debiaser, _ in tests)
+
+    def draw(seed: int) -> dict[str, object]:
+        sums, kept = np.zeros(len(variants)), 0
+        for debiaser, hits in folds:
+            view = next(debiaser.sampled(coefs, seed))
+            own, weights = totals(debiaser.targets, hits, view, [objective.k])
+            sums, kept = sums + own[:, 0, column], kept + int(np.count_nonzero(weights))
+        winner = variants[int(np.argmax(sums))]
+        return {"seed": seed, "iqr_coef": coefs[0], "winner": winner, "queries": kept, "dropped_queries": known - kept}
+
+    return pd.DataFrame(in_threads(draw, range(seeds)))
+
+
+def _within_reach(hits: Hits, objective: Objective) -> Hits:
+    """Hits below the k-th miss earn nothing in any view."""
+    higher = np.arange(len(hits.query)) - np.searchsorted(hits.query, hits.query)
+    return Hits(*(column[hits.rank - higher <= objective.k] for column in hits))
