@@ -1,0 +1,14 @@
+"""An edit for each key of serving."""
+
+from recsys_pipeline_tests.pipeline.edits.world import Edit
+
+SERVING = {"serving.variant": "popular"}
+
+CASES = {
+    "serving.variant": Edit("item_knn", SERVING),
+    "serving.clients": Edit(2, SERVING),
+    "serving.max_queries": Edit(5, SERVING),
+    "serving.max_p99_ms": Edit(0.5, SERVING),
+    "serving.max_failure_share": Edit(1.0, SERVING),
+    "serving.max_empty_share": Edit(1.0, SERVING),
+}
