@@ -3,8 +3,9 @@
 import json
 import math
 import tomllib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from itertools import product
 from pathlib import PurePath
@@ -13,7 +14,7 @@ from typing import Any, Self
 import pyarrow as pa
 from pydantic import ValidationError
 
-from recsys_pipeline.errors import UserError
+from recsys_pipeline.errors import UserError, suggest
 from recsys_pipeline.models.base import Model
 from recsys_pipeline.models.registry import family_class
 from recsys_pipeline.study.section import as_list, explain
@@ -30,6 +31,7 @@ class Variant:
     kind: str  # recommender or ranker
     family: str
     params: Mapping[str, Any]  # all of them, defaults included
+    unnamed_id: str | None = None  # of a variant with a `name`: the id that it would have without
 
     @classmethod
     def of(cls, family: str, params: Mapping[str, Any] | None = None, kind: str = "recommender") -> Self:
@@ -47,6 +49,12 @@ class Variant:
     def without_seed(self) -> str:
         """Equal for variants that differ in their seed alone."""
         return json.dumps([self.kind, self.family, {**self.params, "seed": None}], sort_keys=True)
+
+    @property
+    def other_names(self) -> list[str]:
+        """What else users may call it: its id without a `name`, and its name in a file of outside lists."""
+        in_file = self.params.get("variant") if self.family == "lists" else None
+        return [name for name in (self.unnamed_id, in_file) if name]
 
     def model(self) -> Model[Any]:
         """A model that is not fitted yet."""
@@ -73,11 +81,14 @@ def study_variants(study: Study) -> list[Variant]:
     variants: dict[str, Variant] = {}
     for kind, section, grid in grids:
         try:
-            for variant in expand(grid, kind):
-                if variants.setdefault(variant.id, variant) != variant:
-                    raise UserError(f"two variants would be named {variant.id}. Rename one of their files.")
+            for variant in _expand_entry(grid, kind):
+                _add(variants, variant)
         except UserError as error:
             raise UserError(f"[[{section}]] {error}") from None
+    if repeated := [name for name, count in Counter(v.id for v in variants.values()).items() if count > 1]:
+        raise UserError(f"[[models]] two variants are named '{repeated[0]}'. Give one of them another `name`.")
+    if any("name" in grid and not _name_is_parameter(grid) for grid in study.models if has_ranges(grid)):
+        raise UserError("[[models]] an entry with a range stands for many variants, so it can have no `name`.")
     for variant in variants.values() if study.log.columns.time is None else ():
         if variant.model().needs_times:
             raise UserError(
@@ -85,6 +96,56 @@ def study_variants(study: Study) -> list[Variant]:
                 "Name a `time` column in log.columns, or remove the model."
             )
     return list(variants.values())
+
+
+def _expand_entry(grid: Mapping[str, Any], kind: str) -> list[Variant]:
+    """An entry that spells one variant may give it a `name`, which is then its id."""
+    if "name" not in grid or _name_is_parameter(grid, kind):
+        return list(expand(grid, kind))
+    name, expanded = grid["name"], list(expand({key: axis for key, axis in grid.items() if key != "name"}, kind))
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise UserError(f'the name {name!r} is not plain text. Write one such as name = "production".')
+    if len(expanded) > 1:
+        raise UserError(
+            f"the entry named '{name}' stands for {len(expanded)} variants. Give it one value for each key."
+        )
+    return [replace(expanded[0], id=name, unnamed_id=expanded[0].id)]
+
+
+def _name_is_parameter(grid: Mapping[str, Any], kind: str = "recommender") -> bool:
+    """A user's own model may have a parameter of that name."""
+    families = as_list(grid.get("family", []))
+    return any("name" in family_class(kind, str(family)).Config.model_fields for family in families)
+
+
+def _add(variants: dict[str, Variant], variant: Variant) -> None:
+    """A variant that several entries spell is fitted once, under its name if one of them gives it a name."""
+    key = variant.unnamed_id or variant.id
+    if variant.unnamed_id and key in variants and variants[key].params != variant.params:
+        key = f"{key} as {variant.id}"  # files of one name, in different folders
+    earlier = variants.get(key, variant)
+    if earlier.params != variant.params:
+        raise UserError(f"two variants would be named {variant.id}. Give one of them a `name`.")
+    if earlier.unnamed_id and variant.unnamed_id and earlier.id != variant.id:
+        raise UserError(f"'{earlier.id}' and '{variant.id}' are the same variant. Remove one of them.")
+    variants[key] = earlier if earlier.unnamed_id else variant
+
+
+def ids_by_name(variants: Sequence[Variant]) -> dict[str, str]:
+    """Each name that means one variant, with its id. An id always means its own variant."""
+    counts = Counter(name for variant in variants for name in variant.other_names)
+    others = {name: variant.id for variant in variants for name in variant.other_names if counts[name] == 1}
+    return others | {variant.id: variant.id for variant in variants}
+
+
+def variant_id(name: str, variants: Sequence[Variant]) -> str:
+    """The id of the variant that a user has named."""
+    known = ids_by_name(variants)
+    if name in known:
+        return known[name]
+    if meant := [variant.id for variant in variants if name in variant.other_names]:
+        raise UserError(f"'{name}' could mean {' or '.join(meant)}. Write one of those.")
+    raise UserError(f"there is no variant '{name}'. {suggest(name, known)}")
 
 
 def has_ranges(grid: Mapping[str, Any]) -> bool:
@@ -111,10 +172,15 @@ def builtin_sweep() -> Sequence[dict[str, Any]]:
 def variants_table(variants: Iterable[Variant]) -> pa.Table:
     rows = [
         {"variant": v.id, "kind": v.kind, "family": v.family, "params": json.dumps(v.params, sort_keys=True)}
+        | {"unnamed_id": v.unnamed_id}
         for v in variants
     ]
-    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(["variant", "kind", "family", "params"], pa.string())))
+    columns = ["variant", "kind", "family", "params", "unnamed_id"]
+    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(columns, pa.string())))
 
 
 def variants_from(table: pa.Table) -> list[Variant]:
-    return [Variant(row["variant"], row["kind"], row["family"], json.loads(row["params"])) for row in table.to_pylist()]
+    return [
+        Variant(row["variant"], row["kind"], row["family"], json.loads(row["params"]), row.get("unnamed_id"))
+        for row in table.to_pylist()
+    ]
