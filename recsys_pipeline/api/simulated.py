@@ -29,7 +29,9 @@ def true_conversions(project: Project, shop: Shop) -> pd.Series:
     lists, week = load_lists(context, fold), (fold.window.start - FIRST_MONDAY).days // 7
     users = numbers_of(fold.queries["catalogue"].ids.to_pylist())
     items = np.append(numbers_of(fold.train.item_ids.to_pylist()), -1)
-    rates = [true_conversion(shop, users, items[lists.read(own, "logged")[:, :SHOWN]], week) for own in lists.variants]
+    rates = [
+        true_conversion(shop, users, items[lists.read(name, "logged")[:, :SHOWN]], week) for name in lists.variants
+    ]
     return pd.Series(rates, lists.variants)
 
 

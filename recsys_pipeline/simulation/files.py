@@ -47,7 +47,7 @@ def _words(words: tuple[str, ...], numbers: Ints) -> pd.Series:
 def write_shop(shop: Shop, folder: Path, suffix: str = ".csv", impressions: bool = True) -> None:
     """items.csv, and a file for each week in events/ and impressions/. The suffix may also be `.parquet`."""
     outcome = {"events": f"({literals(EVENTS)})[event + 1] AS event"}
-    outcome |= {"impressions": "click::INTEGER AS click"} if impressions else {}
+    outcome |= {"impressions": "click::INTEGER AS click, position, propensity"} if impressions else {}
     for name in outcome:
         folder.joinpath(name).mkdir(parents=True, exist_ok=True)
     item_table(shop).to_csv(folder / "items.csv", index=False)

@@ -23,8 +23,8 @@ def write_coveo(shop: Shop, folder: Path) -> None:
     pd.DataFrame(content).to_csv(folder / "sku_to_content.csv", index=False)
     with connect() as db:
         for week in range(shop.settings.weeks):
-            db.register("own", simulate_week(shop, week).events)
-            db.execute(f"{'INSERT INTO events' if week else 'CREATE TABLE events AS'} FROM own")
+            db.register("week", simulate_week(shop, week).events)
+            db.execute(f"{'INSERT INTO events' if week else 'CREATE TABLE events AS'} FROM week")
         db.execute(f"""
             COPY (
                 SELECT 's' || session AS session_id_hash, if(page, 'pageview', 'event_product') AS event_type,
@@ -53,8 +53,8 @@ def write_kuairand(shop: Shop, folder: Path, unbiased: bool = False) -> None:
         rng.random(len(rows)) < shop.buy_probability(*shown[["user", "item"]].to_numpy().T)
     )
     rows["long_view"] = rows.is_click * (rng.random(len(rows)) < 0.6)
-    for name, own in rows.assign(is_rand=shown.is_random.astype(int), tab=1).groupby("is_rand"):
-        own.to_csv(folder / f"log_{'random' if name else 'standard'}_simulated.csv", index=False)
+    for name, part in rows.assign(is_rand=shown.is_random.astype(int), tab=1).groupby("is_rand"):
+        part.to_csv(folder / f"log_{'random' if name else 'standard'}_simulated.csv", index=False)
     videos = {"video_id": np.arange(shop.settings.items), "author_id": shop.style, "tag": shop.category}
     fixed = dict.fromkeys(["video_type", "upload_type", "music_type"], "NORMAL")
     pd.DataFrame(videos | fixed | {"video_duration": shop.price * 1000}).to_csv(
@@ -71,15 +71,17 @@ def write_kuairec(shop: Shop, folder: Path) -> None:
     rng, shown = np.random.default_rng([shop.settings.seed, 4]), _impressions(shop)
     users = np.flatnonzero(rng.random(shop.settings.users) < DENSE_SHARE)
     videos = np.flatnonzero(rng.random(shop.settings.items) < 2 * DENSE_SHARE)
-    user, video = (own.ravel() for own in np.meshgrid(users, videos))
+    user, video = (grid.ravel() for grid in np.meshgrid(users, videos))
     dense = pd.DataFrame({"user": user, "item": video, "time": shown.time.max()})
     dense["click"] = rng.random(len(user)) < shop.click_probability(user, video)
     big = shown[~(shown.user.isin(users) & shown["item"].isin(videos))]
-    for name, own in (("big", big), ("small", dense)):
-        columns = {"user_id": own.user, "video_id": own["item"], "timestamp": own.time - CHINA + 0.5}
-        pd.DataFrame(columns | {"watch_ratio": 0.5 + 2 * own.click}).to_csv(folder / f"{name}_matrix.csv", index=False)
+    for name, matrix in (("big", big), ("small", dense)):
+        columns = {"user_id": matrix.user, "video_id": matrix["item"], "timestamp": matrix.time - CHINA + 0.5}
+        pd.DataFrame(columns | {"watch_ratio": 0.5 + 2 * matrix.click}).to_csv(
+            folder / f"{name}_matrix.csv", index=False
+        )
     ids = {"video_id": np.arange(shop.settings.items)}
-    pd.DataFrame(ids | {"feat": [f"[{own}]" for own in shop.category]}).to_csv(
+    pd.DataFrame(ids | {"feat": [f"[{category}]" for category in shop.category]}).to_csv(
         folder / "item_categories.csv", index=False
     )
     pd.DataFrame(ids | {"caption": item_table(shop).title}).to_csv(folder / "kuairec_caption_category.csv", index=False)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from recsys_pipeline.arrays import Ints, Mask
+from recsys_pipeline.arrays import Floats, Ints, Mask
 from recsys_pipeline.simulation.shop import FAVOURITES, Shop
 
 FIRST_MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
@@ -23,7 +23,7 @@ SESSIONS_PER_WEEK_LIMIT = 10**9  # keeps session numbers apart between weeks
 class Traffic:
     """Both frames have time (epoch seconds), user, session, item and is_random, all as numbers."""
 
-    impressions: pd.DataFrame  # with click
+    impressions: pd.DataFrame  # with click, position, and propensity: the chance that this place showed this item
     events: pd.DataFrame  # with event, an index into EVENTS
 
 
@@ -36,15 +36,15 @@ def simulate_week(shop: Shop, week: int) -> Traffic:
     active, pages = np.arange(len(user)), []
     for page in range(MOST_PAGES):
         session = np.repeat(active, SLATE)
-        item = _show(shop, week, style[session], is_random[session], rng)
+        item, propensity = _show(shop, week, style[session], is_random[session], rng)
         click = rng.random(len(item)) < shop.click_probability(user[session], item)
         time = begins[session] + page * PAGE_SECONDS + np.tile(np.arange(SLATE) * 20, len(active))
-        pages.append((time, session, item, click))
+        pages.append((time, session, item, click, propensity))
         style[session[click]] = shop.style[item[click]]
         moves_on = active[rng.random(len(active)) < 0.15]
         style[moves_on] = shop.goes_with[style[moves_on]]
         active = active[rng.random(len(active)) < GOES_ON]
-    time, session, item, click = map(np.concatenate, zip(*pages, strict=True))
+    time, session, item, click, propensity = map(np.concatenate, zip(*pages, strict=True))
     impressions = pd.DataFrame(
         {
             "time": time,
@@ -52,13 +52,15 @@ def simulate_week(shop: Shop, week: int) -> Traffic:
             "session": session + week * SESSIONS_PER_WEEK_LIMIT,
             "item": item,
             "is_random": is_random[session],
-            "click": click,
         }
     )
-    return Traffic(impressions, _events(shop, impressions[click].drop(columns="click"), rng))
+    events = _events(shop, impressions[click], rng)
+    return Traffic(
+        impressions.assign(click=click, position=np.arange(len(item)) % SLATE + 1, propensity=propensity), events
+    )
 
 
-def _show(shop: Shop, week: int, style: Ints, is_random: Mask, rng: np.random.Generator) -> Ints:
+def _show(shop: Shop, week: int, style: Ints, is_random: Mask, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """The logging policy: half of a page is from the visitor's style and half from anywhere, both favouring hits."""
     cumulative = np.concatenate([[0], np.cumsum(shop.exposure(week))])
     bounds = cumulative[np.searchsorted(shop.style, np.arange(shop.n_styles + 1))]
@@ -66,7 +68,9 @@ def _show(shop: Shop, week: int, style: Ints, is_random: Mask, rng: np.random.Ge
     low, high = np.where(anywhere, 0, bounds[style]), np.where(anywhere, bounds[-1], bounds[style + 1])
     item = np.searchsorted(cumulative, rng.uniform(low, high), side="right").clip(1, len(shop.style)) - 1
     item[is_random] = rng.choice(np.flatnonzero(shop.on_sale(week)), np.count_nonzero(is_random))
-    return item
+    in_style = (shop.style[item] == style) / np.diff(bounds)[style]
+    propensity = shop.exposure(week)[item] * (1 / bounds[-1] + in_style) / 2
+    return item, np.where(is_random, 1 / shop.on_sale(week).sum(), propensity)
 
 
 def _events(shop: Shop, views: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
