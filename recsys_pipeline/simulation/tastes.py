@@ -70,12 +70,12 @@ class TasteWorld:
     def impressions(self) -> pd.DataFrame:
         """time, user, item, position, propensity and click. The old recommender learns at the end of each week."""
         rng, (n_users, n_items) = np.random.default_rng([self.seed, 5]), self.liked.shape
-        promotion, activity = rng.standard_normal(n_items), rng.lognormal(-0.18, 0.6, n_users)
+        promotion, activity = rng.standard_normal(size=(n_items,)), rng.lognormal(-0.18, 0.6, (n_users,))
         clicks, weeks = np.zeros(self.liked.shape), []
         for week in range(self.weeks):
             wanted = np.broadcast_to(LOGGERS[self.logger](clicks, promotion), clicks.shape)
             policy = (1 - self.explored) * wanted / wanted.sum(axis=1, keepdims=True) + self.explored / n_items
-            visits = rng.poisson(self.visits_per_week * activity)
+            visits = np.asarray(rng.poisson(self.visits_per_week * activity))
             user = np.repeat(np.arange(n_users), SLATE * visits)
             item = np.concatenate(
                 [rng.choice(n_items, SLATE * n, p=row) for n, row in zip(visits, policy, strict=True)]
