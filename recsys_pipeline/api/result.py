@@ -5,9 +5,10 @@ import pandas as pd
 
 from recsys_pipeline.errors import UserError, suggest
 from recsys_pipeline.metrics.engine import per_query
+from recsys_pipeline.metrics.registry import HIT_METRICS
 from recsys_pipeline.metrics.scoring import Scores
 from recsys_pipeline.metrics.views import Debiaser, View, full_view
-from recsys_pipeline.study.evaluation import HIT_METRICS, MAX_K
+from recsys_pipeline.study.evaluation import MAX_K
 
 
 class Result:

@@ -24,6 +24,9 @@ def align(
     converged_share: Annotated[
         float, typer.Option(min=0, max=1, help="Leave out variants under this share of the best precision.")
     ] = 0.5,
+    metric: Annotated[
+        list[str] | None, typer.Option(help="Try this metric of a study's table too, such as f1. Repeat it for more.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Choose the offline objective that agrees best with online results, and say whether that could be luck."""
@@ -32,7 +35,7 @@ def align(
     from recsys_pipeline.verdict.online import read_offline, read_online
     from recsys_pipeline.verdict.sentences import alignment_sentences
 
-    tables = read_offline(offline), read_online(online)
+    tables = read_offline(offline, metric or ()), read_online(online)
     try:
         found = alignment.align(*tables, method.value, converged_share).summary
     except UserError as error:

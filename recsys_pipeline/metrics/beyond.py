@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.metrics.diversity import diversity
+from recsys_pipeline.metrics.metric import Measured
+from recsys_pipeline.metrics.registry import LIST_METRICS
 from recsys_pipeline.metrics.targets import Hits, Targets
 
 
@@ -36,26 +38,47 @@ class Catalogue:
         return np.append(np.where(self.popularity > 0, (size + 1 - dense_rank) / size, 0.0), 0.0)
 
 
-def beyond_accuracy(
-    lists: Ints, hits: Hits, targets: Targets, catalogue: Catalogue, ks: Sequence[int]
-) -> Iterator[tuple[str, int, float, int]]:
-    """(metric, k, value, the number of queries behind it), for each that can be computed. `ks` must ascend."""
-    if not (size := len(catalogue.popularity)):
-        return
-    if catalogue.categories is not None and catalogue.categories.nnz:
-        yield from diversity(lists, catalogue.categories, ks)
-    lengths, sums, best_rank = _scan(lists, np.asarray(ks, np.int64), catalogue.traits)
-    obviousness = catalogue.obviousness[np.minimum(targets.item[hits.target], size)]
-    surprise = np.maximum(0.0, (size + 1 - hits.rank) / size - obviousness)
-    for at, k in enumerate(ks):
-        if (answered := int(np.count_nonzero(lengths[at]))) and catalogue.users:
-            yield "popularity", k, sums[at, 0] / answered, answered
-            yield "novelty", k, sums[at, 1] / answered, answered
-        yield "coverage", k, np.count_nonzero(best_rank[:size] <= k) / size, len(lists)
-        if targets.known and catalogue.users:
-            within = hits.rank <= k
-            total = np.sum(surprise[within] / lengths[at, hits.query[within]])
-            yield "serendipity", k, total / targets.known, targets.known
+@dataclass(frozen=True)
+class TopLists:
+    """One variant's lists, with all that a `ListMetric` may look at."""
+
+    lists: Ints
+    hits: Hits
+    targets: Targets
+    catalogue: Catalogue
+    ks: Sequence[int]  # ascending
+    reference: Ints | None = None  # the lists of the variant that `evaluation.intersection` names
+
+    def measured(self) -> Iterator[tuple[str, int, Measured]]:
+        """Each metric at each k, where it can be computed."""
+        for name, metric in LIST_METRICS.items():
+            for k in self.ks:
+                if found := metric.measure(self, k):
+                    yield name, k, found
+
+    def lengths(self, k: int) -> Ints:
+        return self._scanned[0][self.ks.index(k)]
+
+    def times_listed(self, k: int) -> Ints:
+        """For each item of the catalogue."""
+        return self._scanned[2][self.ks.index(k), :-1]
+
+    def mean_trait(self, column: int, k: int) -> Measured | None:
+        """Of one of `Catalogue.traits`, over the lists that are not empty."""
+        answered = int(np.count_nonzero(self.lengths(k)))
+        if not (answered and self.catalogue.users):
+            return None
+        return Measured(self._scanned[1][self.ks.index(k), column] / answered, answered)
+
+    @cached_property
+    def diversity(self) -> dict[int, Measured]:
+        categories = self.catalogue.categories
+        return diversity(self.lists, categories, self.ks) if categories is not None and categories.nnz else {}
+
+    @cached_property
+    def _scanned(self) -> tuple[Ints, Floats, Ints]:
+        lengths, sums, first_listed = _scan(self.lists, np.asarray(self.ks, np.int64), self.catalogue.traits)
+        return lengths, sums, first_listed.cumsum(axis=0)
 
 
 def short_list_share(lists: Ints, hits: Hits, targets: Targets, k: int) -> float:
@@ -67,10 +90,10 @@ def short_list_share(lists: Ints, hits: Hits, targets: Targets, k: int) -> float
 
 @njit(cache=True, nogil=True)
 def _scan(lists: Ints, ks: Ints, traits: Floats) -> tuple[Ints, Floats, Ints]:
-    """Each list's length at each k, the sums of the lists' mean traits, and each item's best rank."""
+    """At each k: each list's length, the sums of the lists' mean traits, and each item's listings since the last k."""
     outside = len(traits) - 1
     lengths, sums = np.zeros((len(ks), len(lists)), np.int32), np.zeros((len(ks), 2))
-    best_rank = np.full(len(traits), ks[-1] + 1, np.int32)
+    listed = np.zeros((len(ks), len(traits)), np.int32)
     for query in range(len(lists)):
         place, length, popularity, novelty = 0, 0, 0.0, 0.0
         for at in range(len(ks)):
@@ -81,9 +104,9 @@ def _scan(lists: Ints, ks: Ints, traits: Floats) -> tuple[Ints, Floats, Ints]:
                     length += 1
                     popularity += traits[item, 0]
                     novelty += traits[item, 1]
-                    best_rank[item] = min(best_rank[item], place)
+                    listed[at, item] += 1
             lengths[at, query] = length
             if length:
                 sums[at, 0] += popularity / length
                 sums[at, 1] += novelty / length
-    return lengths, sums, best_rank
+    return lengths, sums, listed

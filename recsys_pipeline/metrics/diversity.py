@@ -1,6 +1,6 @@
 """How unlike each other the items of a list are, by their categories."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.metrics.metric import Measured
 
 
 def category_matrix(categories: pa.Array | pa.ChunkedArray) -> csr_array:
@@ -19,11 +20,11 @@ def category_matrix(categories: pa.Array | pa.ChunkedArray) -> csr_array:
     return csr_array(entries, shape=(len(categories), len(names.dictionary)))
 
 
-def diversity(lists: Ints, categories: csr_array, ks: Sequence[int]) -> Iterator[tuple[str, int, float, int]]:
-    """As `beyond_accuracy`. A list of several items counts only if two of them have categories."""
+def diversity(lists: Ints, categories: csr_array, ks: Sequence[int]) -> dict[int, Measured]:
+    """By k. A list of several items counts only if two of them have categories."""
     offsets, names = categories.indptr.astype(np.int64), categories.indices.astype(np.int64)
     sums, counts = _distances(lists, np.asarray(ks, np.int64), offsets, names, categories.shape[1])
-    yield from (("diversity", k, total / n, int(n)) for k, total, n in zip(ks, sums, counts, strict=True) if n)
+    return {k: Measured(total / n, int(n)) for k, total, n in zip(ks, sums, counts, strict=True) if n}
 
 
 @njit(cache=True, nogil=True)

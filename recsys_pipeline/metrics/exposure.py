@@ -24,8 +24,8 @@ def popularity_groups(exposure: Ints) -> Ints:
 
 
 def group_views(targets: Targets, groups: Ints) -> Iterator[View]:
-    own = groups[np.minimum(targets.item, len(groups) - 1)]
-    return (View("popularity_group", (own == group).astype(float), level=group) for group in range(1, GROUPS + 1))
+    group_of = groups[np.minimum(targets.item, len(groups) - 1)]
+    return (View("popularity_group", (group_of == group).astype(float), level=group) for group in range(1, GROUPS + 1))
 
 
 def slot_shares(lists: Ints, groups: Ints, k: int) -> Floats:
@@ -64,5 +64,5 @@ def weighted_recall(targets: Targets, hits: Sequence[Hits], weightings: Sequence
         totals = np.bincount(targets.query, weights, n_queries)
         credit += weights / np.where(totals > 0, totals, 1)[targets.query] / len(weightings)
         counted += (totals > 0) / len(weightings)
-    numerators = [np.bincount(own.query, credit[own.target] * (own.rank <= k), n_queries) for own in hits]
+    numerators = [np.bincount(found.query, credit[found.target] * (found.rank <= k), n_queries) for found in hits]
     return PerQuery(np.reshape(numerators, (len(hits), n_queries)), counted)

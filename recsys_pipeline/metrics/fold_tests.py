@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ids, Ints, positions
@@ -15,11 +13,12 @@ from recsys_pipeline.metrics import exposure
 from recsys_pipeline.metrics.beyond import Catalogue
 from recsys_pipeline.metrics.diversity import category_matrix
 from recsys_pipeline.metrics.engine import METRICS_SCHEMA, PerQuery, metric_rows, per_query
-from recsys_pipeline.metrics.scoring import Scores, score_test, standard_views
+from recsys_pipeline.metrics.scoring import Scores, score_test
+from recsys_pipeline.metrics.target_views import Test
 from recsys_pipeline.metrics.targets import Hits, Targets
-from recsys_pipeline.metrics.views import Debiaser, View, full_view, strata_of
+from recsys_pipeline.metrics.view_registry import all_views
+from recsys_pipeline.metrics.views import Debiaser, full_view, strata_of
 from recsys_pipeline.splits.fold import Fold, pool_of
-from recsys_pipeline.splits.training import microseconds
 from recsys_pipeline.study.evaluation import Evaluation, Objective
 
 
@@ -49,20 +48,23 @@ class FoldTest:
         if view:
             return exposure.weighted_recall(self.targets, hits, self.weightings[view], objective.k)
         coef = objective.iqr_coef
-        own = full_view(self.targets) if coef is None else self.debiaser.exact(coef)
-        return per_query(self.targets, hits, own, objective.metric, objective.k)
+        counted = full_view(self.targets) if coef is None else self.debiaser.exact(coef)
+        return per_query(self.targets, hits, counted, objective.metric, objective.k)
 
-    def score(self, variants: Sequence[str], lists_of: Callable[[str], Ints]) -> Scores:
+    @cached_property
+    def catalogue(self) -> Catalogue:
         train = self.fold.train
-        catalogue = Catalogue(
+        return Catalogue(
             train.popularity,
             int(np.count_nonzero(np.diff(train.positives.indptr))),
             category_matrix(train.items["categories"]),
             exposure.popularity_groups(train.exposure),
         )
+
+    def score(self, variants: Sequence[str], lists_of: Callable[[str], Ints]) -> Scores:
         labels = {"fold": self.fold.window.fold, "test": self.name}
-        views = [*standard_views(self.debiaser, self.evaluation), *self._further_views(catalogue)]
-        scores = score_test(self.debiaser, variants, lists_of, catalogue, self.evaluation, views, **labels)
+        views = all_views(Test(self.debiaser, self.evaluation, self.fold, self.name))
+        scores = score_test(self.debiaser, variants, lists_of, self.catalogue, self.evaluation, views, **labels)
         rows = [scores.metrics, *self._weighted_rows(scores.hits, labels)]
         return replace(scores, metrics=pa.concat_tables(rows))
 
@@ -75,14 +77,14 @@ class FoldTest:
         events, user = train.events, self.queries.user[targets.query]
         item = events.column("item")
         shape = (train.n_users + 1, train.n_items)  # the last row is for users without training events
-        own = csr_array((np.ones((item >= 0).sum()), (events.owner[item >= 0], item[item >= 0])), shape=shape)
-        weightings = {"exposure_weighted": [train.exposure[targets.item] - own[user, targets.item]]}
+        by_user = csr_array((np.ones((item >= 0).sum()), (events.owner[item >= 0], item[item >= 0])), shape=shape)
+        weightings = {"exposure_weighted": [train.exposure[targets.item] - by_user[user, targets.item]]}
         if (shown := self.fold.tables["_shown"]).num_rows:
             partners = shown["user_id"].combine_chunks().dictionary_encode()
             entries = (np.ones(shown.num_rows), (partners.indices.to_numpy(), shown["item"].to_numpy()))
             matrix = csr_array(entries, shape=(len(partners.dictionary), train.n_items))
             weightings["borrowed_exposure"] = [*exposure.borrowed_weights(targets, matrix, self.evaluation.sample_seed)]
-        return {view: own for view, own in weightings.items() if np.any(own)}
+        return {view: weights for view, weights in weightings.items() if np.any(weights)}
 
     def _weighted_rows(self, hits: Mapping[str, Hits], labels: Mapping[str, str]) -> Iterator[pa.Table]:
         for view, weightings in self.weightings.items():
@@ -100,24 +102,6 @@ class FoldTest:
                     test_share=np.mean(np.greater(weightings, 0)),
                 )
 
-    def _further_views(self, catalogue: Catalogue) -> Iterator[View]:
-        targets, train = self.targets, self.fold.train
-        assert catalogue.groups is not None
-        yield from exposure.group_views(targets, catalogue.groups)
-        trained = np.append(train.exposure, 0)[np.minimum(targets.item, train.n_items)]
-        yield View("new_items", (trained == 0).astype(float))
-        for horizon in sorted(set(self.evaluation.horizons)):
-            within = self._delays <= horizon // timedelta(microseconds=1)
-            yield View("horizon", within.astype(float), level=horizon / timedelta(hours=1))
-
-    @cached_property
-    def _delays(self) -> Floats:
-        """Microseconds from each target's query to the target."""
-        rows = self.fold.targets[self.name]
-        delay = microseconds(rows["time"]) - self.queries.time[positions(rows["query_id"], self.queries.ids)]
-        rows = rows.drop_columns("value").append_column("value", pc.cast(delay, pa.float64(), safe=False))
-        return Targets.from_table(rows, self.queries.ids, self.fold.train.item_ids).value
-
 
 def score_fold(
     fold: Fold, variants: Sequence[str], lists_of: Callable[..., Ints], evaluation: Evaluation
@@ -127,8 +111,13 @@ def score_fold(
     for name in fold.targets if variants else ():
         test = FoldTest(fold, name, evaluation)
         scores[name] = test.score(variants, partial(lists_of, test=name, item_ids=test.targets.item_ids))
-    table = pa.concat_tables([METRICS_SCHEMA.empty_table(), *(own.metrics for own in scores.values())])
-    tests = list(scores)
+    table = pa.concat_tables([METRICS_SCHEMA.empty_table(), *(found.metrics for found in scores.values())])
+    if len(scores) < 2:
+        return table, scores
     # The first test takes the shares of the second, and all others those of the first.
-    mixed = [exposure.reweighted(table, test, tests[test == tests[0]]) for test in tests if len(tests) > 1]
+    first, *others = scores
+    mixed = [
+        exposure.reweighted(table, first, others[0]),
+        *(exposure.reweighted(table, test, first) for test in others),
+    ]
     return pa.concat_tables([table, *mixed]), scores

@@ -1,4 +1,4 @@
-"""The ten hit metrics, compiled.
+"""The ten hit metrics, compiled. `reference.expected_metrics` is the plain version.
 
 A view keeps each target with some probability. Given that a hit survives, its credit depends only on A, the number
 of higher hits that survive, and B, the number of other targets that survive; the query then has n = 1 + A + B targets.
@@ -15,7 +15,8 @@ from numba import njit
 
 from recsys_pipeline.arrays import Floats, Ints
 
-HIT_RATE, PRECISION, RECALL, MRR, MAP, MAP_BY_K, DCG, NDCG, PAUC, PAP = range(10)  # the order of HIT_METRICS
+HIT_RATE, PRECISION, RECALL, MRR, MAP, MAP_BY_K, DCG, NDCG, PAUC, PAP = range(10)  # as in definitions/ranking.py
+COLUMNS = 10
 
 N_NODES = 24
 _nodes, _weights = np.polynomial.legendre.leggauss(N_NODES)

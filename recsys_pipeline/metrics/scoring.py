@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from recsys_pipeline.arrays import Ints
-from recsys_pipeline.metrics.beyond import Catalogue, beyond_accuracy, short_list_share
+from recsys_pipeline.metrics.beyond import Catalogue, TopLists, short_list_share
 from recsys_pipeline.metrics.engine import METRICS_SCHEMA, hit_metrics, in_threads
 from recsys_pipeline.metrics.exposure import slot_shares
+from recsys_pipeline.metrics.target_views import Test
 from recsys_pipeline.metrics.targets import Hits
-from recsys_pipeline.metrics.views import Debiaser, View, full_view, min_value_view
+from recsys_pipeline.metrics.view_registry import all_views
+from recsys_pipeline.metrics.views import Debiaser, View
 from recsys_pipeline.study.evaluation import Evaluation
 
 
@@ -22,10 +24,8 @@ class Scores:
 
 
 def standard_views(debiaser: Debiaser, evaluation: Evaluation) -> Iterator[View]:
-    yield full_view(debiaser.targets)
-    yield from map(debiaser.exact, evaluation.all_iqr_coefs)
-    yield from debiaser.sampled(evaluation.all_iqr_coefs, evaluation.sample_seed)
-    yield from (min_value_view(debiaser.targets, threshold) for threshold in sorted(set(evaluation.min_values)))
+    """Those that need no fold."""
+    return all_views(Test(debiaser, evaluation))
 
 
 def score_test(
@@ -41,13 +41,16 @@ def score_test(
 ) -> Scores:
     """Lists are fetched one variant at a time and dropped; only their hits are kept."""
     targets, ks = debiaser.targets, evaluation.all_k
+    reference = (
+        lists_of(evaluation.intersection) if evaluation.intersection and evaluation.intersection in variants else None
+    )
 
     def read(variant: str) -> tuple[Hits, pa.Table, float]:
         lists = lists_of(variant)
         hits = targets.hits(lists)
         rows = [
             {"view": "full", "metric": metric, "k": k, "value": value, "queries": n, "weight": n, "test_share": 1.0}
-            for metric, k, value, n in beyond_accuracy(lists, hits, targets, catalogue, ks)
+            for metric, k, (value, n) in TopLists(lists, hits, targets, catalogue, ks, reference).measured()
         ]
         if catalogue.groups is not None:
             shared = {"view": "popularity_group", "metric": "slot_share", "queries": len(lists), "weight": len(lists)}

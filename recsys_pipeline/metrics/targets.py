@@ -1,6 +1,6 @@
 """A test's targets as integers, and the ranks at which lists hit them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -21,14 +21,19 @@ class Targets:
     query: Ints
     item: Ints
     value: Floats  # NaN where the test has no values
+    revenue: Floats | None = None
 
     @classmethod
     def from_table(cls, table: pa.Table, query_ids: Ids, catalogue: Ids) -> Self:
-        """From rows of query_id, item_id and value. Items new to the catalogue are numbered after it."""
+        """From rows of query_id, item_id, value and maybe revenue. Items new to the catalogue are numbered after it."""
         named = table["item_id"].unique()
         item_ids = pa.concat_arrays([catalogue, named.filter(pc.invert(pc.is_in(named, catalogue))).sort()])
         query, item = positions(table["query_id"], query_ids), positions(table["item_id"], item_ids)
-        return cls.from_codes(query_ids, item_ids, query, item, table["value"].to_numpy())
+        targets = cls.from_codes(query_ids, item_ids, query, item, table["value"].to_numpy())
+        if "revenue" not in table.column_names:
+            return targets
+        pair = np.unique(query.astype(np.int64) * len(item_ids) + item, return_inverse=True)[1]
+        return replace(targets, revenue=np.bincount(pair, table["revenue"].fill_null(0).to_numpy()).astype(float))
 
     @classmethod
     def from_codes(cls, query_ids: Ids, item_ids: Ids, query: Ints, item: Ints, value: Floats | None = None) -> Self:

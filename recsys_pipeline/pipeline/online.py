@@ -9,7 +9,7 @@ from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.study.sources import Source
 from recsys_pipeline.verdict.alignment import StudyAlignment, align
 from recsys_pipeline.verdict.online import read_online
-from recsys_pipeline.verdict.tradeoffs import full_values
+from recsys_pipeline.verdict.tradeoffs import full_values, usual_metrics
 
 
 def online_source(context: Context) -> Source | None:
@@ -41,6 +41,7 @@ def align_study(
     where = study.online.path[0] if study.online.path else f"{context.study_path}: online.test"
     if not len(results) or not len(offline := offline_of(test)):
         raise UserError(f"{where}: alignment needs results there and on the logged test, and one has none.")
+    offline = usual_metrics(offline, [objective.metric, *study.online.metrics])
     try:
         found = align(offline, results, study.online.method, study.verdict.converged_share, study.verdict.seed)
     except UserError as error:

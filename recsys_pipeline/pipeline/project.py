@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.pipeline.choices import CHOICES
 from recsys_pipeline.splits.calendar import ALL, Window, week_partitions, window_of, windows
 from recsys_pipeline.store.manifest import Manifest, Scope, StoredFile
 from recsys_pipeline.store.remote import open_store
@@ -36,7 +37,7 @@ class LogCalendar(BaseModel):
 class Project:
     def __init__(self, study_path: Path, store: str | Path | None = None) -> None:
         self.study_path = Path(os.path.abspath(study_path))
-        self.study = load_study(study_path)
+        self.study = load_study(study_path, CHOICES)
         self.store = open_store(store or self.study_path.parent / ".recsys" / study_path.stem)
         look_beside(str(self.study_path.parent))
         self.progress: Progress = lambda label, done, total: None

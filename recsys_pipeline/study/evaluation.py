@@ -1,15 +1,14 @@
 """The section that says what to measure, and which measure picks the winner."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo
 
-from recsys_pipeline.study.section import Duration, Section, Seed, as_list
+from recsys_pipeline.study.section import Duration, Section, Seed, as_list, one_of
 
-HitMetric = Literal["hit_rate", "precision", "recall", "mrr", "map", "map_by_k", "dcg", "ndcg", "pauc", "pap"]
+HitMetric = Annotated[str, one_of("hit metric")]
 TestKind = Literal["logged", "random", "dense"]
 
-HIT_METRICS: tuple[str, ...] = get_args(HitMetric)
 DEFAULT_K = (3, 5, 10)
 DEFAULT_IQR_COEFS = (-1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
 MIN_DEPTH = 50
@@ -37,10 +36,10 @@ class Objective(Section):
 DEFAULT_OBJECTIVE = Objective(iqr_coef=1.5)
 
 
-def _table_or_aligned(value: object) -> object:
+def _table_or_aligned(value: object, info: ValidationInfo) -> object:
     if isinstance(value, str) and value != "aligned":
         raise ValueError('write a table, such as { metric = "ndcg", k = 10, iqr_coef = 1.5 }, or "aligned".')
-    return Objective.model_validate(value) if isinstance(value, dict) else value
+    return Objective.model_validate(value, context=info.context) if isinstance(value, dict) else value
 
 
 class Evaluation(Section):
@@ -50,6 +49,7 @@ class Evaluation(Section):
     strata: str | None = None
     horizons: Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(max_length=50)] = ()
     beam_widths: Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list), Field(max_length=50)] = (10, 50, 200)
+    intersection: str | None = None  # the variant whose lists the metric of that name compares with
     sample_seed: Seed = 0
     objective: Annotated[Objective | Literal["aligned"], BeforeValidator(_table_or_aligned)] = DEFAULT_OBJECTIVE
 
@@ -64,8 +64,8 @@ class Evaluation(Section):
 
     @property
     def all_iqr_coefs(self) -> tuple[float, ...]:
-        own = self.stated_objective.iqr_coef
-        return tuple(sorted({*self.iqr_coefs, *([] if own is None else [own])}))
+        stated = self.stated_objective.iqr_coef
+        return tuple(sorted({*self.iqr_coefs, *([] if stated is None else [stated])}))
 
     @property
     def depth(self) -> int:

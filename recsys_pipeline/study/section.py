@@ -1,13 +1,25 @@
 """What all sections of a study share: strict keys, paths, durations and readable errors."""
 
 import re
+from collections.abc import Collection, Mapping
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from recsys_pipeline.errors import suggest
 from recsys_pipeline.locations import resolve
+
+Choices: TypeAlias = Mapping[str, Collection[str]]  # the names in each registry, such as "protocol"
 
 
 class Section(BaseModel):
@@ -38,6 +50,18 @@ def explain(error: ValidationError) -> str:
 
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def one_of(registry: str) -> AfterValidator:
+    """Check a name against the `choices` that `load_study` was given."""
+
+    def check(name: str, info: ValidationInfo) -> str:
+        known = (info.context or {}).get("choices", {}).get(registry)
+        if known is not None and name not in known:
+            raise ValueError(f"'{name}' is no {registry}. {suggest(name, known)}")
+        return name
+
+    return AfterValidator(check)
 
 
 def _resolve_paths(value: Any, info: ValidationInfo) -> Any:

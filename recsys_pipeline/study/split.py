@@ -1,11 +1,11 @@
 """The sections that decide what a fold holds."""
 
 from datetime import date, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from recsys_pipeline.study.section import Duration, Names, Section, Seed
+from recsys_pipeline.study.section import Duration, Names, Section, Seed, one_of
 
 
 class Relevance(Section):
@@ -17,7 +17,7 @@ class Relevance(Section):
 
 
 class Split(Section):
-    protocol: Literal["window", "leave-last-out", "next-purchase", "untimed"] = "window"
+    protocol: Annotated[str, one_of("protocol")] = "window"
     folds: int = Field(3, ge=1, le=520)
     holdout: bool = True
     window_weeks: int = Field(1, ge=1, le=520)

@@ -12,7 +12,7 @@ from recsys_pipeline.study.compute import Automation, Compute
 from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.study.impressions import Impressions
 from recsys_pipeline.study.presets import apply_preset
-from recsys_pipeline.study.section import Names, Section, as_list, explain
+from recsys_pipeline.study.section import Choices, Names, Section, as_list, explain
 from recsys_pipeline.study.serving import Serving
 from recsys_pipeline.study.sources import FurtherTest, Items, Log, Users
 from recsys_pipeline.study.split import Relevance, Split
@@ -101,12 +101,12 @@ class Study(Section):
         return self
 
 
-def load_study(path: Path) -> Study:
-    """Read a study file. Paths in it are relative to its folder."""
+def load_study(path: Path, choices: Choices | None = None) -> Study:
+    """Read a study file. Paths in it are relative to its folder, and names are checked against `choices`."""
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         folder = str(path.absolute().parent)
-        return Study.model_validate(apply_preset(content, folder), context={"folder": folder})
+        return Study.model_validate(apply_preset(content, folder), context={"folder": folder, "choices": choices or {}})
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     except OSError as error:

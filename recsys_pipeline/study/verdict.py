@@ -1,13 +1,13 @@
 """The sections that decide how a winner is searched for, chosen and checked."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from recsys_pipeline.study.evaluation import HitMetric
-from recsys_pipeline.study.section import Paths, Section, Seed
+from recsys_pipeline.study.section import Paths, Section, Seed, as_list, one_of
 
-AnyMetric = Literal[HitMetric, "popularity", "novelty", "diversity", "coverage", "serendipity"]
+AnyMetric = Annotated[str, one_of("metric")]
 AlignMethod = Literal["ranks", "predicted"]
 
 
@@ -17,6 +17,7 @@ class Online(Section):
     path: Paths = Field((), max_length=1)
     test: Literal["random", "dense"] | None = None
     method: AlignMethod = "ranks"
+    metrics: Annotated[tuple[HitMetric, ...], BeforeValidator(as_list)] = ()  # to try beside the ten usual ones
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

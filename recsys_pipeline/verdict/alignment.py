@@ -76,8 +76,9 @@ def align(
 ) -> Alignment:
     """`offline` has variant, metric, k, iqr_coef and value; `online` has variant, experiment and value."""
     known = set(offline.variant)
-    for name in sorted(set(online.variant) - known):
-        raise UserError(f"the variant '{name}' has an online result but no offline values. {suggest(name, known)}")
+    if unknown := min(set(online.variant) - known, default=None):
+        cure = suggest(unknown, known)
+        raise UserError(f"the variant '{unknown}' has an online result but no offline values. {cure}")
     failed = set(convergence(offline, converged_share).query("~converged").variant)
     unconverged = failed & set(online.variant)
     online = online[~online.variant.isin(unconverged)]
@@ -122,11 +123,11 @@ def permutation_p_value(values: Floats, results: Floats, groups: Ints, seed: int
     rows, wanted = standardised(values, groups, ranked=True), standardised(results, groups, ranked=True)[0]
     rows = np.unique(rows[rows.any(axis=1)], axis=0)
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    if math.prod(math.factorial(len(own)) for own in members) <= REORDERINGS:
-        orders = np.array([np.concatenate(own) for own in product(*map(permutations, members))])
+    if math.prod(math.factorial(len(group)) for group in members) <= REORDERINGS:
+        orders = np.array([np.concatenate(order) for order in product(*map(permutations, members))])
     else:
         rng = np.random.default_rng(seed)
-        orders = np.hstack([rng.permuted(np.tile(own, (REORDERINGS, 1)), axis=1) for own in members])
+        orders = np.hstack([rng.permuted(np.tile(group, (REORDERINGS, 1)), axis=1) for group in members])
         orders[0] = np.concatenate(members)  # the observed order is one of them, so p is never 0
     best = (wanted[orders] @ rows[:, np.concatenate(members)].T).max(axis=1)
     return float(np.mean(best >= best[0] - 1e-9))
@@ -135,11 +136,13 @@ def permutation_p_value(values: Floats, results: Floats, groups: Ints, seed: int
 def _held_out_agreement(arms: Arms, method: str, seed: int) -> float | None:
     """How often a variant whose result the procedure was not shown is put on the right side of another."""
     results, groups, right = arms.results, arms.groups, []
-    for left in np.random.default_rng(seed).permutation(len(results))[:MOST_LEFT_OUT] if len(results) >= 5 else ():
+    if len(results) < 5:
+        return None
+    for left in np.random.default_rng(seed).permutation(len(results))[:MOST_LEFT_OUT]:
         merit = choose(arms.only(np.arange(len(results)) != left), method).merit
         if merit.notna().any():
-            own, others = arms.values[merit.idxmax()], (groups == groups[left]) & (results != results[left])
-            right += list((np.sign((own[left] - own[others]) * (results[left] - results[others])) + 1) / 2)
+            chosen, others = arms.values[merit.idxmax()], (groups == groups[left]) & (results != results[left])
+            right += list((np.sign((chosen[left] - chosen[others]) * (results[left] - results[others])) + 1) / 2)
     return float(np.mean(right)) if right else None
 
 

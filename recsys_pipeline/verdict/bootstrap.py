@@ -98,9 +98,9 @@ def by_user(parts: Iterable[tuple[Ids, Floats, Floats]], among: Ids | None = Non
     users = pa.concat_arrays([ids for ids, *_ in parts]).unique().sort() if among is None else among
     numerators: Any = 0.0
     weights: Any = 0.0
-    for ids, own_numerators, own_weights in parts:
+    for ids, part_numerators, part_weights in parts:
         owners = _membership(positions(ids, users), len(users))
-        numerators, weights = numerators + own_numerators @ owners, weights + own_weights @ owners
+        numerators, weights = numerators + part_numerators @ owners, weights + part_weights @ owners
     return PerUser(numerators, weights)
 
 
@@ -116,14 +116,14 @@ def bootstrap(numerators: Floats, weights: Floats | None = None, seed: int = 0, 
     units, sums = rows.shape[1], [rows.sum(axis=1, keepdims=True)]
     for start in range(0, draws, BLOCK_DRAWS):
         picks = rng.integers(0, max(units, 1), (min(BLOCK_DRAWS, draws - start), units))
-        sums.append(rows @ np.array([np.bincount(own, minlength=units) for own in picks], float).T)
+        sums.append(rows @ np.array([np.bincount(pick, minlength=units) for pick in picks], float).T)
     above, below = np.split(np.hstack(sums), [len(numerators)])
     ratios = np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
     return Estimates(ratios[:, 0], ratios[:, 1:], users)
 
 
 def holm(p_values: Sequence[float] | Floats) -> Floats:
-    """Holm's adjusted p-values: reject those of at most `ALPHA`.
+    """Holm's adjusted p-values: reject those of at most `ALPHA`. statsmodels has them too, but is slow to import.
 
     >>> holm([0.01, 0.04, 0.03]).tolist()
     [0.03, 0.06, 0.06]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from recsys_pipeline.arrays import Floats, Ints, Mask
+from recsys_pipeline.metrics.registry import LIST_METRICS
 from recsys_pipeline.verdict.correlation import correlations, standardised
 from recsys_pipeline.verdict.tradeoffs import by_configuration
 
-TRAITS = ("popularity", "novelty", "diversity", "coverage", "serendipity")  # they describe lists, and are no objectives
 # The Gaussian process of `predicted`, in units of the metrics' spread. Set on the benchmark's development shops.
 LENGTH, NOISE, LEVEL = 2.0, 0.1, 10.0
 
@@ -31,7 +31,7 @@ class Arms:
     def of(cls, offline: pd.DataFrame, online: pd.DataFrame) -> Self:
         """With the configurations that all arms have, and the variants that have all those."""
         table = by_configuration(offline).dropna(subset=online.variant.unique()).dropna(axis=1)
-        is_trait = table.index.get_level_values("metric").isin(TRAITS)
+        is_trait = table.index.get_level_values("metric").isin(list(LIST_METRICS))  # they are no objectives
         values, columns = table.to_numpy(), table.columns.get_indexer(online.variant)
         labels, groups = table.index[~is_trait].to_frame(index=False), pd.factorize(online.experiment)[0]
         return cls(labels, values[~is_trait], values[is_trait], columns, online.value.to_numpy(), groups)

@@ -14,12 +14,12 @@ def standardised(values: Floats, groups: Ints | None = None, ranked: bool = Fals
     groups = np.zeros(values.shape[1], int) if groups is None else groups
     result, freedom = np.zeros(values.shape), max(len(groups) - len(set(groups)), 1)
     for group in set(groups):
-        own = values[:, groups == group]
-        own = pd.DataFrame(own).rank(axis=1).to_numpy() if ranked else own
-        varies = np.ptp(own, axis=1, keepdims=True) > 0
-        own = (own - own.mean(axis=1, keepdims=True)) * varies
-        length = np.where(varies, np.linalg.norm(own, axis=1, keepdims=True), 1)
-        result[:, groups == group] = own / length * np.sqrt((own.shape[1] - 1) / freedom)
+        part = values[:, groups == group]
+        part = pd.DataFrame(part).rank(axis=1).to_numpy() if ranked else part
+        varies = np.ptp(part, axis=1, keepdims=True) > 0
+        part = (part - part.mean(axis=1, keepdims=True)) * varies
+        length = np.where(varies, np.linalg.norm(part, axis=1, keepdims=True), 1)
+        result[:, groups == group] = part / length * np.sqrt((part.shape[1] - 1) / freedom)
     return result
 
 
@@ -30,6 +30,6 @@ def correlations(rows: Floats, other: Floats, groups: Ints | None = None, ranked
 
 
 def kendall_tau(first: Floats, second: Floats) -> float | None:
-    """Tau-b."""
-    a, b = (np.sign(np.subtract.outer(own, own).round(DIGITS)) for own in (first, second))
+    """Tau-b. scipy.stats has it too, but is slow to import."""
+    a, b = (np.sign(np.subtract.outer(part, part).round(DIGITS)) for part in (first, second))
     return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())) if a.any() and b.any() else None

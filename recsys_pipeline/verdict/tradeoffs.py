@@ -3,18 +3,19 @@
 `offline` has a value for each variant, view (full or iqr), iqr_coef, metric and k, with its test_share.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_pipeline.metrics.engine import in_threads, totals
+from recsys_pipeline.metrics.engine import Totals, in_threads
 from recsys_pipeline.metrics.pooling import pool_folds
+from recsys_pipeline.metrics.registry import HIT_METRICS, METRICS
 from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.metrics.views import Debiaser
-from recsys_pipeline.study.evaluation import HIT_METRICS, Objective
+from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.correlation import correlations
 
 CONFIGURATION = ["metric", "k", "iqr_coef"]
@@ -25,6 +26,12 @@ def offline_table(metrics: pa.Table, test: str | None) -> pd.DataFrame:
     rows = metrics.filter((pc.field("test") == (test or "logged")) & pc.field("view").isin(["full", "iqr"]))
     pooled = pool_folds(rows.select(["variant", *CONFIGURATION, "value", "test_share", "weight"]))
     return pooled[pooled.folds == len(rows["fold"].unique())].drop(columns="folds").reset_index(drop=True)
+
+
+def usual_metrics(offline: pd.DataFrame, also: Collection[str] = ()) -> pd.DataFrame:
+    """Without the built-in metrics that alignment and the bias curves take only when asked to."""
+    unasked = [name for name, metric in METRICS.items() if not metric.aligned_by_default and name not in also]
+    return offline[~offline.metric.isin(unasked)]
 
 
 def full_values(offline: pd.DataFrame, metric: str, k: int) -> pd.Series:
@@ -66,11 +73,11 @@ def winners(offline: pd.DataFrame, objective: Objective) -> pd.DataFrame:
 
 
 def pareto(offline: pd.DataFrame, metrics: Sequence[str], objective: Objective) -> pd.DataFrame:
-    """Which variants no other beats on both metrics. Of popularity less is better, and of all others more."""
+    """Which variants no other beats on both metrics. Of some, such as popularity, less is better."""
     x, y = (full_values(offline, metric, objective.k) for metric in metrics)
     table = pd.DataFrame({"x_metric": metrics[0], "x": x, "y_metric": metrics[1], "y": y}).dropna().reset_index()
-    points = table[["x", "y"]].to_numpy() * [-1 if metric == "popularity" else 1 for metric in metrics]
-    table["on_front"] = [not ((points >= own).all(axis=1) & (points > own).any(axis=1)).any() for own in points]
+    points = table[["x", "y"]].to_numpy() * [-1 if METRICS[metric].lower_is_better else 1 for metric in metrics]
+    table["on_front"] = [not ((points >= point).all(axis=1) & (points > point).any(axis=1)).any() for point in points]
     won = winners(offline, objective).assign(at=lambda rows: rows.iqr_coef.map("{:g}".format).replace("nan", "full"))
     table["wins_at"] = table.variant.map(won.groupby("variant")["at"].agg(", ".join)).astype("string")
     return table
@@ -81,16 +88,17 @@ def sampling_sensitivity(
 ) -> pd.DataFrame:
     """For each seed of `iqr_sampled`, the winner over all folds and how many queries dropped out."""
     assert objective.iqr_coef is not None
-    coefs, column = [objective.iqr_coef], HIT_METRICS.index(objective.metric)
-    folds = [(debiaser, [_within_reach(hits[name], objective) for name in variants]) for debiaser, hits in tests]
+    coefs, folds = [objective.iqr_coef], []
+    for debiaser, hits in tests:
+        reachable = [_within_reach(hits[name], objective) for name in variants]
+        folds.append((debiaser, Totals(debiaser.targets, reachable, [objective.metric], [objective.k])))
     known = sum(debiaser.targets.known for debiaser, _ in tests)
 
     def draw(seed: int) -> dict[str, object]:
         sums, kept = np.zeros(len(variants)), 0
-        for debiaser, hits in folds:
-            view = next(debiaser.sampled(coefs, seed))
-            own, weights = totals(debiaser.targets, hits, view, [objective.k])
-            sums, kept = sums + own[:, 0, column], kept + int(np.count_nonzero(weights))
+        for debiaser, totals in folds:
+            numerators, weights = totals.of(next(debiaser.sampled(coefs, seed)))
+            sums, kept = sums + numerators[:, 0, 0], kept + int(np.count_nonzero(weights))
         winner = variants[int(np.argmax(sums))]
         return {"seed": seed, "iqr_coef": coefs[0], "winner": winner, "queries": kept, "dropped_queries": known - kept}
 

@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.sparse import csr_array
 from scipy.stats import binom
 
-from recsys_pipeline.metrics.beyond import Catalogue, beyond_accuracy
-from recsys_pipeline.metrics.engine import hit_metrics, per_query, totals
+from recsys_pipeline.metrics import reference
+from recsys_pipeline.metrics.beyond import Catalogue, TopLists
+from recsys_pipeline.metrics.credits import expected_credits
+from recsys_pipeline.metrics.engine import Totals, hit_metrics, per_query
+from recsys_pipeline.metrics.registry import HIT_METRICS
 from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.metrics.views import Debiaser, View, full_view
-from recsys_pipeline.study.evaluation import HIT_METRICS
-from recsys_pipeline_tests.metrics.brute_force import expected_metrics
 
 REFERENCE = Path(__file__).parent / "reference"
 
@@ -47,15 +49,16 @@ def test_expectation_equals_enumeration(seed):
     keep = rng.choice([0, 1, 1, 0.999, 1e-4, *rng.random(4)] if seed % 4 else [0.0, 1.0], len(targets))
     lists = rng.integers(-1, 12, (4, 14)).astype(np.int32)
     hits, ks = targets.hits(lists), [1, 3, 8]
-    sums, weights = totals(targets, [hits], View("any", keep), ks)
+    names = [name for name in HIT_METRICS if name != "revenue"]
+    sums, weights = Totals(targets, [hits], names, ks).of(View("any", keep))
     for at, k in enumerate(ks):
         expected = [
-            expected_metrics(list(lists[query]), dict(zip(targets.item[own], keep[own], strict=True)), k)
+            reference.expected_metrics(list(lists[query]), dict(zip(targets.item[own], keep[own], strict=True)), k)
             for query in range(4)
             for own in [targets.query == query]
         ]
         np.testing.assert_allclose(weights, [weight for _, weight in expected], atol=1e-12)
-        for column, metric in enumerate(HIT_METRICS):
+        for column, metric in enumerate(names):
             each = [values.get(metric, 0) for values, _ in expected]
             assert sums[0, at, column] == pytest.approx(sum(each), abs=1e-11), metric
             found = per_query(targets, [hits], View("any", keep), metric, k).numerators[0]
@@ -68,7 +71,11 @@ def test_a_query_with_5000_targets_is_exact(chance):
     hits, view = targets.hits(np.array([[7]], np.int32)), View("any", np.full(5000, chance))
     others = np.arange(5000)
     weights = chance * binom.pmf(others, 4999, chance)
-    for metric, given_others in (("recall", 1 / (1 + others)), ("pap", 1 / np.minimum(1 + others, 10))):
+    for metric, given_others in (
+        ("recall", 1 / (1 + others)),
+        ("pap", 1 / np.minimum(1 + others, 10)),
+        ("f1", 2 / (11 + others)),
+    ):
         found = per_query(targets, [hits], view, metric, 10).numerators[0, 0]
         assert found == pytest.approx(weights @ given_others, rel=1e-10)
 
@@ -100,10 +107,37 @@ def test_beyond_accuracy_by_hand():
     targets = targets_of([0, 0, 2], [2, 4, 0], n_queries=3)
     lists = np.array([[2, 0], [1, -1], [-1, -1]], np.int32)
     catalogue = Catalogue(np.array([8, 4, 1, 0]), users=8)
-    found = {row[0]: row[2:] for row in beyond_accuracy(lists, targets.hits(lists), targets, catalogue, [2])}
+    found = {
+        name: value
+        for name, _, value in TopLists(
+            lists, targets.hits(lists), targets, catalogue, [2], np.array([[0, 3], [1, 2], [1, 2]])
+        ).measured()
+    }
     assert found == {
         "popularity": ((4.5 + 4) / 2, 2),
         "novelty": ((1.5 + 1) / 2, 2),
         "coverage": (3 / 4, 3),
         "serendipity": ((1 - 2 / 4) / 2 / 2, 2),
+        "gini": (1 / 4, 3),
+        "intersection": ((1 / 2 + 1) / 2, 2),
     }
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_other_kernels_equal_their_plain_versions(seed):
+    rng = np.random.default_rng(seed)
+    targets = targets_of(np.repeat(np.arange(20), 6), rng.integers(0, 15, 120), 20, 15)
+    lists = np.array([rng.permutation(np.arange(-1, 15))[:8] for _ in range(20)], np.int32)
+    hits, members = targets.hits(lists), rng.random((15, 4)) < 0.4
+    keep, by_count = rng.choice([0, 1, 0.5, *rng.random(3)], len(targets)), rng.random((9, 1))
+    credits = expected_credits(targets.offsets, keep, by_count)[:, 0]
+    for query, items in enumerate(lists.tolist()):
+        rows = targets.query == query
+        assert list(hits.rank[hits.query == query]) == reference.hit_ranks(items, set(targets.item[rows]))
+        assert credits[rows] == pytest.approx(reference.credits(dict(enumerate(keep[rows])), lambda n: by_count[n, 0]))
+    catalogue = Catalogue(rng.integers(0, 9, 15), 9, csr_array(members.astype(float)))
+    top, categories = TopLists(lists, hits, targets, catalogue, [1, 5]), [set(np.flatnonzero(row)) for row in members]
+    for k in top.ks:
+        assert top.mean_trait(0, k).value == pytest.approx(reference.mean_trait(lists, catalogue.traits[:, 0], k))
+        assert top.diversity[k].value == pytest.approx(reference.diversity(lists, categories, k))
+        assert list(top.times_listed(k)) == [np.count_nonzero(lists[:, :k] == item) for item in range(15)]

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.pipeline.choices import CHOICES
 from recsys_pipeline.study.study import load_study
 from recsys_pipeline_tests.support import write_study
 
@@ -18,12 +19,15 @@ from recsys_pipeline_tests.support import write_study
         ({"split": "last_window = 2024-01-03"}, "Use 2024-01-01"),
         ({"log_keys": "timezone = 'Mars/Base'"}, "not a time zone"),
         ({"log_keys": "session_gap = 30"}, "not a duration"),
+        ({"split": "protocol = 'windw'"}, "split.protocol: 'windw' is no protocol. Did you mean 'window'?"),
+        ({"rest": "[evaluation]\nobjective = { metric = 'gini' }"}, "'gini' is no hit metric"),
+        ({"rest": "[verdict]\npareto = ['f1', 'ginni']"}, "Did you mean 'gini'?"),
         ({"rest": "[oops"}, "must be TOML"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_cure(tmp_path, options, message):
     with pytest.raises(UserError) as caught:
-        load_study(write_study(tmp_path, [], **options))
+        load_study(write_study(tmp_path, [], **options), CHOICES)
     assert "study.toml" in str(caught.value) and message in str(caught.value)
 
 

@@ -12,7 +12,14 @@ from recsys_pipeline.pipeline.stages.metrics import offline_values
 from recsys_pipeline.pipeline.stages.seal import holdout_of, seal
 from recsys_pipeline.study.evaluation import DEFAULT_OBJECTIVE, Objective
 from recsys_pipeline.verdict.leaderboard import Evidence, Leaderboard, LeaderboardFacts, SeedGroups, rank_variants
-from recsys_pipeline.verdict.tradeoffs import bias_curves, convergence, pareto, sampling_sensitivity, winners
+from recsys_pipeline.verdict.tradeoffs import (
+    bias_curves,
+    convergence,
+    pareto,
+    sampling_sensitivity,
+    usual_metrics,
+    winners,
+)
 
 FEWEST_FOR_CORRELATION = 3
 CHARTED = 10
@@ -84,5 +91,5 @@ def tradeoffs(context: Context, key: str) -> Output[NoFacts]:
         }
     )
     if converged.converged.sum() >= FEWEST_FOR_CORRELATION:
-        output.tables["bias_curves"] = bias_curves(kept)
+        output.tables["bias_curves"] = bias_curves(usual_metrics(kept, [objective.metric]))
     return output

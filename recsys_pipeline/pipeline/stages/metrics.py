@@ -9,16 +9,19 @@ from pydantic import BaseModel
 from recsys_pipeline.arrays import offsets_of
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.metrics.fold_tests import score_fold
+from recsys_pipeline.metrics.registry import HIT_METRICS
 from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.scored import note_scored
 from recsys_pipeline.pipeline.stage import Output, stage
 from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.pipeline.stages.recommenders import load_lists
+from recsys_pipeline.pipeline.stages.search import load_variants
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.sql import connect, literals, scalar
 from recsys_pipeline.store.manifest import Check
-from recsys_pipeline.study.evaluation import HIT_METRICS
+from recsys_pipeline.study.evaluation import Evaluation
+from recsys_pipeline.sweep.variants import variant_id
 from recsys_pipeline.verdict.tradeoffs import offline_table
 
 
@@ -34,7 +37,7 @@ def metrics(context: Context, key: str) -> Output[MetricFacts]:
     """Every metric of every variant, for each test, k and view. Hit metrics average over all known queries."""
     fold = load_fold(context, key)
     lists = load_lists(context, fold)
-    table, scores = score_fold(fold, lists.variants, lists.read, context.study.evaluation)
+    table, scores = score_fold(fold, lists.variants, lists.read, resolved_evaluation(context))
     hits = [context.write("_hits", _hits_table(test, found.hits)) for test, found in scores.items()]
     note_scored(context, key)
     return Output(
@@ -43,6 +46,23 @@ def metrics(context: Context, key: str) -> Output[MetricFacts]:
         checks=[check_denominators(table, fold)],
         warnings=[f"{text.removesuffix('.')} ({test} test)." for test in scores for text in scores[test].warnings],
     )
+
+
+def named_variant(context: Context, key: str, name: str, kind: str = "recommender") -> str:
+    """The id of the variant that one of the study's keys names."""
+    try:
+        return variant_id(name, load_variants(context, kind))
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from None
+
+
+def resolved_evaluation(context: Context) -> Evaluation:
+    """The study's section, with the id of any variant that it names."""
+    evaluation = context.study.evaluation
+    if not evaluation.intersection:
+        return evaluation
+    reference = named_variant(context, "evaluation.intersection", evaluation.intersection)
+    return evaluation.model_copy(update={"intersection": reference})
 
 
 def _hits_table(test: str, hits: dict[str, Hits]) -> pa.Table:

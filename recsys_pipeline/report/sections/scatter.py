@@ -7,10 +7,10 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from recsys_pipeline.metrics.registry import HIT_METRICS
 from recsys_pipeline.report.blocks import Block, Text, table
 from recsys_pipeline.report.charts import FREE, GREY, chart, coefficient_label
 from recsys_pipeline.report.results import Results
-from recsys_pipeline.study.evaluation import HIT_METRICS
 
 
 def scatter(results: Results) -> Iterator[Block]:
