@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
 
 from recsys_pipeline.arrays import Floats
 from recsys_pipeline.models.base import NO_OPINION, Size, State
-from recsys_pipeline.models.content_vectors import ContentConfig, content_vectors
+from recsys_pipeline.models.content_vectors import content_vectors
 from recsys_pipeline.models.interests import query_sequences, training_sequences
-from recsys_pipeline.models.neural.config import NeuralConfig
+from recsys_pipeline.models.neural.config import TwoTowerConfig
 from recsys_pipeline.models.neural.recommender import NeuralRecommender
 from recsys_pipeline.models.neural.sequences import last_items
 from recsys_pipeline.splits.queries import Queries
@@ -17,16 +16,6 @@ from recsys_pipeline.splits.training import Training
 
 if TYPE_CHECKING:
     from recsys_pipeline.models.neural.training import Trained
-
-
-class TwoTowerConfig(NeuralConfig, ContentConfig):
-    batch_size: PositiveInt = 512
-    learning_rate: PositiveFloat = 0.01
-    factors: PositiveInt = 32
-    temperature: PositiveFloat = 0.15
-    logq: bool = True  # without it, in-batch negatives punish popular items
-    content: bool = False  # add item content to the item tower
-    max_length: PositiveInt = 50
 
 
 class TwoTower(NeuralRecommender[TwoTowerConfig]):

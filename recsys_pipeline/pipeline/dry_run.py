@@ -10,11 +10,11 @@ from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.graph import AnyStage
 from recsys_pipeline.pipeline.planner import Planner, Step
 from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.fold_tasks import list_task, rank_task
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.rankers import trained_rankers
 from recsys_pipeline.pipeline.stages.recommenders import trained_variants
 from recsys_pipeline.pipeline.stages.sources import log_files
-from recsys_pipeline.pipeline.tasks import list_task, rank_task
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import parquet, reader, row
 from recsys_pipeline.store.dry_run import DryRunStore

@@ -1,10 +1,11 @@
-"""The parameters of the training loop, which every neural family has. This module does not import torch."""
+"""The parameters of the training loop and of the networks. This module does not import torch."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from recsys_pipeline.models.base import Config
+from recsys_pipeline.models.content_vectors import ContentConfig
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -36,3 +37,13 @@ class SequenceConfig(NeuralConfig):
         if self.factors % self.heads:
             raise ValueError("factors must be a multiple of heads.")
         return self
+
+
+class TwoTowerConfig(NeuralConfig, ContentConfig):
+    batch_size: PositiveInt = 512
+    learning_rate: PositiveFloat = 0.01
+    factors: PositiveInt = 32
+    temperature: PositiveFloat = 0.15
+    logq: bool = True  # without it, in-batch negatives punish popular items
+    content: bool = False  # add item content to the item tower
+    max_length: PositiveInt = 50

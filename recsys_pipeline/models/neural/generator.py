@@ -62,7 +62,7 @@ class CodeGenerator(NextItemNetwork):
 
     def beam(self, states: Tensor, width: int) -> Tensor:
         """As `exact`, with minus infinity for the items that the search did not reach."""
-        return torch.cat([self._search(own, width) for own in states.split(max(1, PREFIXES_AT_ONCE // width))])
+        return torch.cat([self._search(block, width) for block in states.split(max(1, PREFIXES_AT_ONCE // width))])
 
     def _search(self, states: Tensor, width: int) -> Tensor:
         count, query = len(states), torch.arange(len(states), device=states.device)[:, None]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.models.neural.config import TwoTowerConfig
 from recsys_pipeline.models.neural.sequences import items_at, last_events, validation_slice
 from recsys_pipeline.models.neural.training import (
     Trained,
@@ -19,16 +19,13 @@ from recsys_pipeline.models.neural.training import (
 )
 from recsys_pipeline.splits.training import Histories
 
-if TYPE_CHECKING:
-    from recsys_pipeline.models.two_tower import TwoTowerConfig
-
 
 class Towers(nn.Module):
     """The query's tower reads its items, not its id, so it serves new users and sessions too."""
 
     content: Tensor
 
-    def __init__(self, config: "TwoTowerConfig", content: Floats) -> None:
+    def __init__(self, config: TwoTowerConfig, content: Floats) -> None:
         super().__init__()
         n_items, width = len(content), config.factors
         self.register_buffer("content", torch.tensor(content), persistent=False)
@@ -47,7 +44,7 @@ class Towers(nn.Module):
         return functional.normalize(self.items[items] + self.content[items] @ self.from_content)
 
 
-def train_towers(build: Callable[[], Towers], config: "TwoTowerConfig", events: Histories) -> Trained[Towers]:
+def train_towers(build: Callable[[], Towers], config: TwoTowerConfig, events: Histories) -> Trained[Towers]:
     """In-batch softmax: each positive, given its owner's nearest other items, against the batch's other positives."""
     item, held = events.column("item"), validation_slice(events.time, config.validation_share, config.seed)
     log_frequency = np.log(np.bincount(item)[item] / len(item))
@@ -63,9 +60,9 @@ def train_towers(build: Callable[[], Towers], config: "TwoTowerConfig", events: 
             logits = queries @ network.item_tower(wanted).T
             if config.logq:
                 logits = logits - tensor_for(network, log_frequency[batch])
-            own = torch.arange(len(batch), device=wanted.device)
-            twins = (wanted == wanted[:, None]) & (own != own[:, None])  # the same item is no negative
-            yield functional.cross_entropy(logits.masked_fill(twins, -torch.inf), own)
+            diagonal = torch.arange(len(batch), device=wanted.device)
+            twins = (wanted == wanted[:, None]) & (diagonal != diagonal[:, None])  # the same item is no negative
+            yield functional.cross_entropy(logits.masked_fill(twins, -torch.inf), diagonal)
 
     def validate(network: Towers) -> float:
         return float(sum(losses(np.flatnonzero(held), network, np.random.default_rng(0))))

@@ -35,12 +35,15 @@ class Features:
         columns = {"user:": table["user_id"].to_pandas(), "item:": table["item"].to_pandas().replace(-1, np.nan)}
         columns["context:"] = pd.Series(hour)
         for name in table.column_names:
-            side, _, own = name.partition(":")
-            if side in SIDES and own:
+            side, _, column = name.partition(":")
+            if side in SIDES and column:
                 values = table[name].to_pandas()
-                columns[name] = self._binned(pd.to_numeric(values, errors="coerce")) if own in self._numeric else values
+                if column in self._numeric:
+                    values = self._binned(pd.to_numeric(values, errors="coerce"))
+                columns[name] = values
         coded = {
-            name: pd.Index(own.iloc[self.train].dropna().unique()).get_indexer(own) + 1 for name, own in columns.items()
+            name: pd.Index(values.iloc[self.train].dropna().unique()).get_indexer(values) + 1
+            for name, values in columns.items()
         }
         return {name: codes for name, codes in coded.items() if codes.max() > 1 or name in ("user:", "item:")}
 
@@ -48,14 +51,14 @@ class Features:
     def codes(self) -> Ints:
         """Impressions by fields, all in one range. A value that one training row has counts as unseen."""
         codes = np.column_stack(
-            [own * (np.bincount(own[self.train], minlength=1)[own] > 1) for own in self.fields.values()]
+            [field * (np.bincount(field[self.train], minlength=1)[field] > 1) for field in self.fields.values()]
         )
         return codes + self.unseen
 
     @cached_property
     def unseen(self) -> Ints:
         """Each field's first code."""
-        return np.cumsum([0, *(own.max() + 1 for own in self.fields.values())])[:-1]
+        return np.cumsum([0, *(field.max() + 1 for field in self.fields.values())])[:-1]
 
     @cached_property
     def statistics(self) -> dict[str, Floats]:
@@ -70,7 +73,7 @@ class Features:
                 found[f"cross:{name}"] = logit(self.rate(pairs * (codes > 0), user_rate)) - logit(user_rate)
         shown = np.log1p(np.bincount(self.fields["item:"][self.train], minlength=2))[self.fields["item:"]]
         found["item:shown"] = (shown - shown[self.train].mean()) / 4
-        return {name: own.astype(np.float32) for name, own in found.items()}
+        return {name: values.astype(np.float32) for name, values in found.items()}
 
     @cached_property
     def dense(self) -> Floats:
@@ -84,9 +87,9 @@ class Features:
         for weights in (self.labels[self.train, 0], None):
             by_fold = np.bincount(cell, weights, size).astype(float)
             by_fold[:CROSS_FOLDS] = 0  # code 0 stands for many values
-            own = by_fold.reshape(-1, CROSS_FOLDS).sum(axis=1)[codes]
-            own[self.train] -= by_fold[cell]
-            sums.append(own)
+            of_others = by_fold.reshape(-1, CROSS_FOLDS).sum(axis=1)[codes]
+            of_others[self.train] -= by_fold[cell]
+            sums.append(of_others)
         return (sums[0] + PRIOR_ROWS * prior) / (sums[1] + PRIOR_ROWS)
 
     def history(self, rows: Ints) -> tuple[Ints, Ints]:

@@ -35,7 +35,7 @@ class LightGbm(Ranker[LightGbmConfig]):
         settings = {"objective": "binary", "num_leaves": config.leaves, "learning_rate": config.learning_rate}
         settings |= {"min_data_in_leaf": 50, "lambda_l2": 20, "cat_l2": 50, "cat_smooth": 50, "feature_fraction": 0.8}
         if (held := validation_slice(features.time[rows], config.validation_share, config.seed)).any():
-            earlier, later = (self._data(features, rows[own]) for own in (~held, held))
+            earlier, later = (self._data(features, rows[part]) for part in (~held, held))
             rounds = grow_trees(settings, earlier, rounds, config.seed, validation=later).rounds
         self.trees = grow_trees(settings, self._data(features, rows), rounds, config.seed)
 

@@ -6,10 +6,11 @@ import pyarrow as pa
 
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.pipeline.stages.fold_tasks import list_task
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.recommenders import trained_variants
 from recsys_pipeline.pipeline.stages.search import load_variants
-from recsys_pipeline.pipeline.tasks import list_task, trial_tables
+from recsys_pipeline.pipeline.tasks import trial_tables
 from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.store.tables import ParquetTables, read_table

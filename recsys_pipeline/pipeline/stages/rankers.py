@@ -10,10 +10,11 @@ from recsys_pipeline.metrics.impressions import impression_metrics, log_loss
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.scored import note_scored
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.pipeline.stages.fold_tasks import rank_task
 from recsys_pipeline.pipeline.stages.folds import folds, load_fold
 from recsys_pipeline.pipeline.stages.metrics import MetricFacts
 from recsys_pipeline.pipeline.stages.search import load_variants
-from recsys_pipeline.pipeline.tasks import TrialFacts, rank_task, trials_output
+from recsys_pipeline.pipeline.tasks import TrialFacts, trials_output
 from recsys_pipeline.splits.fold import TESTS
 from recsys_pipeline.splits.impressions import EARLIER_RANDOM
 from recsys_pipeline.store.tables import ParquetTables, read_table

@@ -11,10 +11,11 @@ from recsys_pipeline.metrics.engine import in_threads
 from recsys_pipeline.models.base import Recommender
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.stage import Output, stage
+from recsys_pipeline.pipeline.stages.fold_tasks import list_task
 from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.pipeline.stages.search import load_variants
 from recsys_pipeline.pipeline.stored_lists import StoredLists
-from recsys_pipeline.pipeline.tasks import TrialFacts, list_task, trials_output
+from recsys_pipeline.pipeline.tasks import TrialFacts, trials_output
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.sweep.tasks import read_lists

@@ -9,10 +9,10 @@ from recsys_pipeline.metrics.fold_tests import score_fold
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.online import align_study
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.pipeline.stages.fold_tasks import list_task
 from recsys_pipeline.pipeline.stages.folds import folds, load_fold, with_test
 from recsys_pipeline.pipeline.stages.variants import variants
 from recsys_pipeline.pipeline.stored_lists import StoredLists
-from recsys_pipeline.pipeline.tasks import list_task
 from recsys_pipeline.study.evaluation import Evaluation, Objective
 from recsys_pipeline.sweep.search import search_grid
 from recsys_pipeline.sweep.variants import Variant, has_ranges, variants_from, variants_table

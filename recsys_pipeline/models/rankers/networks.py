@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from recsys_pipeline.arrays import Ints
-from recsys_pipeline.models.neural.impressions import ImpressionNetwork
 from recsys_pipeline.models.neural.training import tensor_for
+from recsys_pipeline.models.rankers.config import DcnV2Config, MmoeConfig, RankerConfig
 from recsys_pipeline.models.rankers.features import Features
-from recsys_pipeline.models.rankers.neural import DcnV2Config, MmoeConfig, RankerConfig
+from recsys_pipeline.models.rankers.training import ImpressionNetwork
 
 
 def perceptron(*widths: int) -> nn.Sequential:
@@ -24,13 +24,13 @@ class TwoTowerNetwork(ImpressionNetwork):
         super().__init__(config, features)
         columns = [*(name for name in features.fields for _ in range(config.factors)), *features.statistics]
         self.sides = [
-            [at for at, name in enumerate(columns) if name.startswith(own)] for own in (("user", "context"), "item")
+            [at for at, name in enumerate(columns) if name.startswith(side)] for side in (("user", "context"), "item")
         ]
-        self.towers = nn.ModuleList(perceptron(len(own), config.hidden, 2 * config.factors + 1) for own in self.sides)
+        self.towers = nn.ModuleList(perceptron(len(side), config.hidden, 2 * config.factors + 1) for side in self.sides)
 
     def forward(self, rows: Ints) -> Tensor:
         inputs = self.inputs(rows)
-        user, item = (tower(inputs[:, own]) for tower, own in zip(self.towers, self.sides, strict=True))
+        user, item = (tower(inputs[:, side]) for tower, side in zip(self.towers, self.sides, strict=True))
         return (user[:, 1:] * item[:, 1:]).sum(1, keepdim=True) + user[:, :1] + item[:, :1]
 
 
@@ -61,7 +61,7 @@ class DinNetwork(ImpressionNetwork):
 
     def forward(self, rows: Ints) -> Tensor:
         place, earlier = self.features.history(rows)
-        candidate, liked = (self.embed(own)[:, self.item_fields].sum(1) for own in (rows, earlier))
+        candidate, liked = (self.embed(part)[:, self.item_fields].sum(1) for part in (rows, earlier))
         owner = tensor_for(self, place)
         beside = candidate[owner]
         weights = 1 + self.activation(torch.cat([liked, beside, liked - beside, liked * beside], 1))
@@ -84,4 +84,4 @@ class MmoeNetwork(ImpressionNetwork):
         inputs = self.inputs(rows)
         experts = torch.stack([expert(inputs).relu() for expert in self.experts], 1)
         mixed = [(gate(inputs).softmax(1)[..., None] * experts).sum(1) for gate in self.gates]
-        return torch.cat([tower(own) for tower, own in zip(self.towers, mixed, strict=True)], 1)
+        return torch.cat([tower(mixture) for tower, mixture in zip(self.towers, mixed, strict=True)], 1)

@@ -12,8 +12,8 @@ from torch.nn import functional
 from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.models.neural.sequences import validation_slice
 from recsys_pipeline.models.neural.training import Trained, scoring, shuffled_batches, tensor_for, train_network
+from recsys_pipeline.models.rankers.config import RankerConfig
 from recsys_pipeline.models.rankers.features import Features
-from recsys_pipeline.models.rankers.neural import RankerConfig
 
 MANY_VALUES = 500
 PREDICTED_AT_ONCE = 8192
@@ -29,7 +29,8 @@ class ImpressionNetwork(nn.Module):
         self.usual = nn.Parameter(
             torch.tensor(logit(features.labels[features.train].mean(0).clip(1e-4, 1 - 1e-4))).float()
         )
-        self._hidden_share = config.id_dropout * np.array([own.max() > MANY_VALUES for own in features.fields.values()])
+        has_many_values = np.array([codes.max() > MANY_VALUES for codes in features.fields.values()])
+        self._hidden_share = config.id_dropout * has_many_values
         self.width = len(features.fields) * config.factors + len(features.statistics)
 
     def embed(self, rows: Ints) -> Tensor:
@@ -44,8 +45,8 @@ class ImpressionNetwork(nn.Module):
         return torch.cat([self.embed(rows).flatten(1), tensor_for(self, self.features.dense[rows])], 1)
 
     def logits(self, rows: Ints) -> Tensor:
-        own = self(rows)
-        return own + self.usual[: own.shape[1]]
+        above_usual = self(rows)
+        return above_usual + self.usual[: above_usual.shape[1]]
 
     def losses(self, rows: Ints) -> Tensor:
         """The mean for each label that the network predicts."""
@@ -65,8 +66,8 @@ def train_ranker(
     rows = features.train
     held = validation_slice(features.time[rows], config.validation_share, config.seed)
 
-    def epoch(own: Ints, network: ImpressionNetwork, rng: np.random.Generator) -> Iterator[Tensor]:
-        return (network.losses(batch).sum() for batch in shuffled_batches(own, config.batch_size, rng))
+    def epoch(part: Ints, network: ImpressionNetwork, rng: np.random.Generator) -> Iterator[Tensor]:
+        return (network.losses(batch).sum() for batch in shuffled_batches(part, config.batch_size, rng))
 
     def validate(network: ImpressionNetwork) -> float:
         blocks = np.array_split(rows[held], held.sum() // PREDICTED_AT_ONCE + 1)
