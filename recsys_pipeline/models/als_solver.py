@@ -1,9 +1,10 @@
 """The inner loop of ALS. Vectors are too short for the compiler's own vectoriser, so they go through `simd`."""
 
 import numpy as np
-from numba import njit
+from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.models.simd import LANES, broadcast, load, multiply_add, store, total
 
 __all__ = ["LANES", "solve_rows"]
@@ -11,7 +12,7 @@ __all__ = ["LANES", "solve_rows"]
 TINY = np.float32(1e-12)  # smaller numbers are zeroed, as their squares would be denormal and slow
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def _dot(left: Floats, first: int, right: Floats, second: int, width: int) -> np.float32:
     sums = broadcast(0.0)
     for lane in range(0, width, LANES):
@@ -19,7 +20,7 @@ def _dot(left: Floats, first: int, right: Floats, second: int, width: int) -> np
     return total(sums)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def _add_rows(
     fixed: Floats, columns: Ints, start: int, end: int, scales: Floats, width: int, out: Floats, at: int
 ) -> None:
@@ -35,7 +36,7 @@ def _add_rows(
         store(out, at + lane, multiply_add(broadcast(1.0), even, odd))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def solve_rows(rows: tuple[Ints, Ints, Floats], alpha: np.float32, fixed: Floats, solution: Floats, steps: int) -> None:
     """Improve each row x of `solution` towards (I + sum of (c - 1) y y') x = sum of c y, over its entries."""
     offsets, columns, weights = rows
@@ -84,3 +85,19 @@ def solve_rows(rows: tuple[Ints, Ints, Floats], alpha: np.float32, fixed: Floats
                     store(direction, lane, multiply_add(carry, load(direction, lane), load(residual, lane)))
         for lane in range(width):
             solution[row, lane] = solution[row, lane] if abs(solution[row, lane]) > TINY else 0
+
+
+def plain_solve_rows(positives: csr_array, alpha: float, fixed: Floats, solution: Floats, steps: int) -> None:
+    """Conjugate gradients as in a textbook, with each row's matrix written out."""
+    for row, x in enumerate(solution):
+        liked = positives[[row]]
+        confidence, y = alpha * liked.data, fixed[liked.indices].astype(float)
+        matrix = np.eye(len(x)) + y.T * (confidence - 1) @ y
+        direction = residual = confidence @ y - matrix @ x
+        for _ in range(steps):
+            if (norm := residual @ residual) < TINY * TINY:
+                break
+            length = norm / (direction @ matrix @ direction)
+            x += length * direction
+            residual = residual - length * matrix @ direction
+            direction = residual + (residual @ residual) / norm * direction

@@ -50,7 +50,7 @@ def unit_rows(vectors: Floats) -> Floats:
 
 def _texts(items: pa.Table, with_categories: bool) -> list[str]:
     parts = [items["title"], items["text"], *([pc.binary_join(items["categories"], ", ")] if with_categories else [])]
-    return [". ".join(filter(None, own)) for own in zip(*(part.to_pylist() for part in parts), strict=True)]
+    return [". ".join(filter(None, texts)) for texts in zip(*(part.to_pylist() for part in parts), strict=True)]
 
 
 def _tfidf(items: pa.Table, config: ContentConfig) -> Floats:
@@ -63,7 +63,7 @@ def _tfidf(items: pa.Table, config: ContentConfig) -> Floats:
     texts = _texts(items, with_categories=False)
     if config.source != "categories" and any(map(words.build_analyzer(), texts)):
         counts.append(words.fit_transform(texts))
-    if not (parts := [TfidfTransformer().fit_transform(own) for own in counts if own.nnz]):
+    if not (parts := [TfidfTransformer().fit_transform(part) for part in counts if part.nnz]):
         return np.zeros((items.num_rows, 1), np.float32)
     matrix = csr_array(hstack(parts), dtype=np.float32)
     if matrix.shape[1] <= config.dimensions:

@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 
 import numpy as np
-from numba import njit
 from pydantic import PositiveFloat
 from scipy.linalg import eigh, inv
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.models.base import NO_OPINION, Config, Recommender, Size
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
@@ -48,21 +48,21 @@ class Ease(Recommender[EaseConfig]):
     def score(self, queries: Queries) -> Floats:
         if self._spectrum:
             liked, projected = self._spectrum.project(queries, self._items)
-            own = (projected * self._shrink) @ self._spectrum.vectors.T
+            trained = (projected * self._shrink) @ self._spectrum.vectors.T
         else:
             liked = queries.positives[:, self._items]
-            own = liked @ self._inverse
-        own /= -self._diagonal
-        own[liked.nonzero()] += liked.data
+            trained = liked @ self._inverse
+        trained /= -self._diagonal
+        trained[liked.nonzero()] += liked.data
         if len(self._items) == self._n_items:
-            return own
+            return trained
         scores = np.full((len(queries), self._n_items), NO_OPINION)
-        scores[:, self._items] = own
+        scores[:, self._items] = trained
         return scores
 
     def _gram(self, train: Training) -> Floats:
         liked = train.positives[:, self._items]
-        return _gram(liked.indptr, liked.indices.astype(np.uint32), liked.data, len(self._items))
+        return gram_of(liked.indptr, liked.indices.astype(np.uint32), liked.data, len(self._items))
 
 
 class _Spectrum:
@@ -81,8 +81,9 @@ class _Spectrum:
         return self._projection
 
 
-@njit(cache=True, nogil=True)
-def _gram(offsets: Ints, items: Ints, weights: Floats, n_items: int) -> Floats:
+@kernel()
+def gram_of(offsets: Ints, items: Ints, weights: Floats, n_items: int) -> Floats:
+    """X'X as a dense array, from the parts of the sparse X."""
     gram = np.zeros((n_items, n_items), np.float32)
     for user in range(len(offsets) - 1):
         liked, weight = items[offsets[user] : offsets[user + 1]], weights[offsets[user] : offsets[user + 1]]
@@ -91,3 +92,7 @@ def _gram(offsets: Ints, items: Ints, weights: Floats, n_items: int) -> Floats:
             for second in range(len(liked)):
                 row[liked[second]] += weight[first] * weight[second]
     return gram
+
+
+def plain_gram_of(liked: csr_array) -> Floats:
+    return (liked.T @ liked).toarray()

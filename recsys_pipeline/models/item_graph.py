@@ -33,7 +33,7 @@ class ItemGraph(Recommender[ItemGraphConfig]):
     needs_positives = False
 
     def memory(self, size: Size) -> int:
-        return 48 * size.items * self.config.neighbours + 120 * size.events
+        return 120 * size.items * self.config.neighbours + 120 * size.events
 
     def fit(self, train: Training) -> None:
         events, config = training_sequences(train), self.config
@@ -52,8 +52,8 @@ class ItemGraph(Recommender[ItemGraphConfig]):
         views, purchases = matrix(~bought), matrix(bought)
         self.edges = [self._edges(*pair) for pair in ((views, views), (purchases, purchases), (views, purchases))]
         self.weights = np.array([getattr(config, name) for name in EDGES], np.float32)
-        weighted = [own.similarity * weight for own, weight in zip(self.edges, self.weights, strict=True)]
-        items, similarity = np.hstack([own.items for own in self.edges]), np.hstack(weighted)
+        weighted = [edges.similarity * weight for edges, weight in zip(self.edges, self.weights, strict=True)]
+        items, similarity = np.hstack([edges.items for edges in self.edges]), np.hstack(weighted)
         order = np.argsort(items < 0, axis=1, kind="stable")
         self._all = Neighbours(np.take_along_axis(items, order, 1), np.take_along_axis(similarity, order, 1))
 
@@ -67,10 +67,11 @@ class ItemGraph(Recommender[ItemGraphConfig]):
         """Queries by items: how much each of a query's own items counts."""
         shape, total = (len(queries), queries.train.n_items), []
         for events, share in ((queries.context, 1.0), (queries.train.events.take(queries.user), EARLIER_VISITS)):
-            own = interests(queries.train, events)
-            weight = decay(own.time[own.offsets[own.owner + 1] - 1] - own.time, self.config.half_life_days)
-            weight = share * weight / np.bincount(own.owner, weight)[own.owner]
-            total.append(csr_array((weight, (own.owner, own.column("item"))), shape=shape))
+            liked = interests(queries.train, events)
+            latest = liked.time[liked.offsets[liked.owner + 1] - 1]
+            weight = decay(latest - liked.time, self.config.half_life_days)
+            weight = share * weight / np.bincount(liked.owner, weight)[liked.owner]
+            total.append(csr_array((weight, (liked.owner, liked.column("item"))), shape=shape))
         return total[0] + total[1]
 
     def score(self, queries: Queries) -> Floats:

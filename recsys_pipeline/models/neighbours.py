@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.models.base import NO_OPINION
 from recsys_pipeline.models.selection import select_best
 
@@ -46,7 +46,7 @@ def vote(liked: csr_array, neighbours: Neighbours, count: int) -> Floats:
     return _vote(parts(liked), neighbours.items, neighbours.similarity, count)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _nearest(by_item: Sparse, by_user: Sparse, count: int) -> tuple[Ints, Floats]:
     """Each item's most similar items in order, with -1 after the last."""
     n_items = len(by_item[0]) - 1
@@ -65,7 +65,7 @@ def _nearest(by_item: Sparse, by_user: Sparse, count: int) -> tuple[Ints, Floats
     return neighbours, similarity
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _vote(liked: Sparse, neighbours: Ints, similarity: Floats, count: int) -> Floats:
     scores = np.zeros((len(liked[0]) - 1, len(neighbours)), np.float32)
     for query in range(len(scores)):
@@ -79,3 +79,20 @@ def _vote(liked: Sparse, neighbours: Ints, similarity: Floats, count: int) -> Fl
         for item in range(len(row)):
             row[item] = row[item] if row[item] > 0 else NO_OPINION
     return scores
+
+
+def plain_nearest(by_item: csr_array, by_owner: csr_array, count: int) -> Neighbours:
+    product = (by_item @ by_owner).toarray()
+    items = np.argsort(-product, axis=1, kind="stable")[:, :count]
+    similarity = np.take_along_axis(product, items, axis=1)
+    return Neighbours(np.where(similarity > 0, items, -1), similarity.clip(0))
+
+
+def plain_vote(liked: csr_array, neighbours: Neighbours, count: int) -> Floats:
+    weights = np.zeros((len(neighbours.items), liked.shape[1]))
+    for item, (others, similarity) in enumerate(
+        zip(neighbours.items[:, :count], neighbours.similarity[:, :count], strict=True)
+    ):
+        np.add.at(weights[item], others[others >= 0], similarity[others >= 0])
+    scores = liked @ weights
+    return np.where(scores > 0, scores, NO_OPINION)

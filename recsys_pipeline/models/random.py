@@ -1,10 +1,10 @@
 """A seeded shuffle: the floor for every comparison."""
 
 import numpy as np
-from numba import njit
 
 from recsys_pipeline.arrays import Floats, Hashes, hash_ids, mix
-from recsys_pipeline.models.base import Config, Recommender
+from recsys_pipeline.kernel import kernel
+from recsys_pipeline.models.base import Config, Recommender, Size
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 
@@ -14,15 +14,19 @@ class Random(Recommender[Config]):
 
     needs_positives = False
 
+    def memory(self, size: Size) -> int:
+        return 200 * size.items
+
     def fit(self, train: Training) -> None:
         self._items = mix(hash_ids(train.item_ids), self.config.seed)
 
     def score(self, queries: Queries) -> Floats:
-        return _uniform(queries.hashes, self._items)
+        return uniform(queries.hashes, self._items)
 
 
-@njit(cache=True, nogil=True)
-def _uniform(queries: Hashes, items: Hashes) -> Floats:
+@kernel()
+def uniform(queries: Hashes, items: Hashes) -> Floats:
+    """For each pair of hashes, a number in [0, 1)."""
     scores = np.empty((len(queries), len(items)), np.float32)
     for query in range(len(queries)):
         for item in range(len(items)):
@@ -30,3 +34,9 @@ def _uniform(queries: Hashes, items: Hashes) -> Floats:
             mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
             scores[query, item] = np.int32(mixed >> np.uint64(40)) * np.float32(2.0**-24)
     return scores
+
+
+def plain_uniform(queries: Hashes, items: Hashes) -> Floats:
+    mixed = (queries[:, None] ^ items) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> 32)) * np.uint64(0x94D049BB133111EB)
+    return (mixed >> 40) / 2**24

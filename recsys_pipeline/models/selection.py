@@ -1,26 +1,26 @@
 """The best few of many scores, compiled. Of equal scores the lower item number wins."""
 
 import numpy as np
-from numba import njit
 
 from recsys_pipeline.arrays import Floats, Ints, Mask
+from recsys_pipeline.kernel import kernel
 
 CHUNK = 32
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _sort_key(bits: int, item: int) -> int:
     """One integer that orders by a float32 score, given as its bits, and then by lower item."""
     ordered = np.int64(bits) if bits >= 0 else -np.int64(bits & 0x7FFFFFFF)
     return (ordered << 32) | (0x7FFFFFFF - item)  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _item(key: int) -> int:
     return 0x7FFFFFFF - (key & 0xFFFFFFFF)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _sift_down(heap: Ints, size: int, place: int, key: int) -> None:
     while 2 * place + 1 < size:
         child = 2 * place + 1
@@ -32,7 +32,7 @@ def _sift_down(heap: Ints, size: int, place: int, key: int) -> None:
     heap[place] = key
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def select_best(scores: Floats, allowed: Mask, floor: float, best: Ints) -> int:
     """Fill `best` with the allowed items that score highest above `floor`, best first, and return how many."""
     bits, limit, size = scores.view(np.int32), len(best), 0
@@ -64,7 +64,7 @@ def select_best(scores: Floats, allowed: Mask, floor: float, best: Ints) -> int:
     return size
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def fill_lists(
     scores: Floats,
     cold: Mask,
@@ -86,11 +86,11 @@ def fill_lists(
         seen = excluded[1][excluded[0][query] : excluded[0][query + 1]]
         allowed[pool] = True
         allowed[seen] = False
-        own, best = scores[min(query, len(scores) - 1)], items[query]
-        length = 0 if cold[query] else select_best(own, allowed, -np.inf, best)
+        row_scores, best = scores[min(query, len(scores) - 1)], items[query]
+        length = 0 if cold[query] else select_best(row_scores, allowed, -np.inf, best)
         chosen[query] = length
         for place in range(length):
-            values[query, place] = own[best[place]]
+            values[query, place] = row_scores[best[place]]
             allowed[best[place]] = False
         for item in fallback:
             if length == len(best):
@@ -105,3 +105,14 @@ def fill_lists(
         else:
             allowed[seen] = True
             allowed[best[:length]] = True
+
+
+def plain_select_best(scores: Floats, allowed: Mask, floor: float, count: int) -> list[int]:
+    return [int(item) for item in np.argsort(-scores, kind="stable") if allowed[item] and scores[item] > floor][:count]
+
+
+def plain_fill_list(scores: Floats, allowed: Mask, fallback: Ints, depth: int) -> tuple[list[int], int]:
+    """As `fill_lists`, for one query: its items, and how many of them the model chose."""
+    chosen = plain_select_best(scores, allowed, -np.inf, depth)
+    filling = [int(item) for item in fallback if allowed[item] and item not in chosen]
+    return (chosen + filling)[:depth], len(chosen)

@@ -31,8 +31,8 @@ def prefix_trie(codes: Ints, size: int) -> tuple[Ints, Ints]:
     """Each node's child for each code (or -1; after the last code, the item), and the nodes on each item's path."""
     paths, nodes = np.zeros(codes.shape, np.int64), 1
     for level in range(1, codes.shape[1]):
-        distinct, own = np.unique(paths[:, level - 1] * size + codes[:, level - 1], return_inverse=True)
-        paths[:, level] = nodes + own
+        distinct, prefix = np.unique(paths[:, level - 1] * size + codes[:, level - 1], return_inverse=True)
+        paths[:, level] = nodes + prefix
         nodes += len(distinct)
     children = np.full((nodes, size), -1, np.int64)
     children[paths, codes] = np.column_stack([paths[:, 1:], np.arange(len(codes))])

@@ -81,7 +81,7 @@ class SemanticId(NeuralRecommender[SemanticIdConfig]):
 
     def diagnose(self, queries: Queries, targets: Targets, evaluation: Evaluation) -> dict[str, pa.Table]:
         sample = np.sort(np.argsort(queries.hashes)[:DIAGNOSED_QUERIES])
-        k, own_width, asked = evaluation.stated_objective.k, self._width, queries.take(sample)
+        k, fitted_width, asked = evaluation.stated_objective.k, self._width, queries.take(sample)
 
         def measure(width: int | None) -> tuple[Ints, float, float]:
             self._width, started = width, time.perf_counter()
@@ -93,7 +93,7 @@ class SemanticId(NeuralRecommender[SemanticIdConfig]):
         if not evaluation.beam_widths:
             return {}
         measured = {width: measure(width) for width in (None, *evaluation.beam_widths)}
-        self._width, (exact, exact_recall, _) = own_width, measured[None]
+        self._width, (exact, exact_recall, _) = fitted_width, measured[None]
         rows = [
             {
                 "width": width,

@@ -38,5 +38,5 @@ class DiagnosisTask(ListTask):
             known, Targets.from_table(fold.targets[test], known.ids, fold.train.item_ids), self.evaluation
         )
         for name, value in (("variant", variant.id), ("fold", self.window.fold)):
-            tables = {own: rows.add_column(0, name, pa.repeat(value, len(rows))) for own, rows in tables.items()}
+            tables = {table: rows.add_column(0, name, pa.repeat(value, len(rows))) for table, rows in tables.items()}
         return Product(tables)

@@ -71,8 +71,8 @@ class MixTask(RankTask):
         day, rng = microseconds(self.impressions["time"]) // DAY, np.random.default_rng(seed)
         base, is_random = self.part(TRAIN).copy(), self.part(EARLIER_RANDOM)
         random, control = [], []
-        for own in np.unique(day[is_random]):
-            candidates = [rng.permutation(np.flatnonzero(rows & (day == own))) for rows in (is_random, base)]
+        for today in np.unique(day[is_random]):
+            candidates = [rng.permutation(np.flatnonzero(rows & (day == today))) for rows in (is_random, base)]
             count = min(len(candidates[0]), len(candidates[1]) // 2)
             random.append(candidates[0][:count])
             control.append(candidates[1][:count])

@@ -3,9 +3,9 @@
 from collections import Counter
 
 import numpy as np
-from numba import njit
 
 from recsys_pipeline.arrays import Ints
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.splits.queries import Queries
 
 FAULTS = (
@@ -21,7 +21,7 @@ def list_faults(lists: Ints, queries: Queries) -> Counter[str]:
     """How often each of `FAULTS` occurs in a variant's lists."""
     nothing = np.zeros(len(queries) + 1, np.int32)
     seen = (nothing, nothing) if queries.train.split.allows_repeats else (queries.seen.indptr, queries.seen.indices)
-    counts = list(_count_faults(lists, seen[0], seen[1], queries.train.n_items))
+    counts = list(count_faults(lists, seen[0], seen[1], queries.train.n_items))
     if (candidates := queries.candidates) is not None:
         query, place = np.nonzero((lists >= 0) & (lists < queries.train.n_items))
         allowed = candidates[np.minimum(query, candidates.shape[0] - 1), lists[query, place]] if len(query) else []
@@ -29,8 +29,9 @@ def list_faults(lists: Ints, queries: Queries) -> Counter[str]:
     return +Counter(dict(zip(FAULTS, map(int, counts), strict=False)))
 
 
-@njit(cache=True, nogil=True)
-def _count_faults(lists: Ints, seen_offsets: Ints, seen_items: Ints, n_items: int) -> tuple[int, int, int, int]:
+@kernel()
+def count_faults(lists: Ints, seen_offsets: Ints, seen_items: Ints, n_items: int) -> tuple[int, int, int, int]:
+    """The first four of `FAULTS`."""
     outside = repeated = seen = gaps = 0
     seen_by, listed_for = np.full(n_items, -1), np.full(n_items, -1)
     for query in range(len(lists)):
@@ -46,3 +47,13 @@ def _count_faults(lists: Ints, seen_offsets: Ints, seen_items: Ints, n_items: in
                 seen += seen_by[item] == query
                 listed_for[item] = query
     return outside, repeated, seen, gaps
+
+
+def plain_count_faults(lists: Ints, seen_offsets: Ints, seen_items: Ints, n_items: int) -> tuple[int, int, int, int]:
+    is_item = (lists >= 0) & (lists < n_items)
+    repeated = seen = 0
+    for query, row in enumerate(lists):
+        items = row[is_item[query]]
+        repeated += len(items) - len(set(items))
+        seen += np.isin(items, seen_items[seen_offsets[query] : seen_offsets[query + 1]]).sum()
+    return (lists >= n_items).sum(), repeated, seen, (is_item[:, 1:] & (lists[:, :-1] < 0)).sum()

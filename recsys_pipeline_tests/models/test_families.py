@@ -7,7 +7,6 @@ from scipy.sparse import csr_matrix
 
 from recsys_pipeline.models import ease
 from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.models.selection import select_best
 from recsys_pipeline_tests.support import build_fold, day, fit, planted_log
 
 
@@ -70,12 +69,3 @@ def test_popular_counts_distinct_users_in_its_last_days(tmp_path):
     for params, expected in (({}, ["old", "new", "loud"]), ({"days": 2}, ["new", "loud", "old"])):
         items = recommend(fit(fold, "popular", **params), fold.queries["catalogue"], 3).items[0]
         assert fold.train.item_ids.take(items).to_pylist() == expected
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_selection_equals_a_stable_sort(seed):
-    rng = np.random.default_rng(seed)
-    scores = rng.choice([-np.inf, np.nan, -0.0, 0.0, *rng.standard_normal(20)], 300).astype(np.float32)
-    allowed, best = rng.random(300) < 0.8, np.empty(rng.integers(1, 300), np.int32)
-    expected = [item for item in np.argsort(-scores, kind="stable") if allowed[item] and scores[item] > -np.inf]
-    assert list(best[: select_best(scores, allowed, -np.inf, best)]) == expected[: len(best)]

@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from recsys_pipeline.arrays import Floats, Ints, offsets_of
 from recsys_pipeline.models.content_vectors import ContentConfig, content_vectors, has_content
 from recsys_pipeline.models.interests import decay, interests, is_event
 from recsys_pipeline.models.item_graph import EDGES, ItemGraph, ItemGraphConfig
-from recsys_pipeline.models.neighbours import Neighbours, Sparse, nearest_vectors, parts
-from recsys_pipeline.models.selection import select_best
+from recsys_pipeline.models.neighbours import Neighbours, nearest_vectors, parts
+from recsys_pipeline.models.two_stage.gathering import gather
 from recsys_pipeline.splits.next_purchase import PURCHASE
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import DAY, Training
@@ -47,9 +46,9 @@ class Retriever:
             np.full(shape, -1, np.int32), np.zeros(shape, np.int8), np.zeros((*shape, len(FEATURES)), np.float32)
         )
         seen, barred = parts(queries.seen), not queries.train.split.allows_repeats
-        starts, own = parts(self._graph.starting_points(queries)), _own_items(queries)
+        starts = parts(self._graph.starting_points(queries))
         learnt = (*self._edges, self._graph.weights, self._statistics, self._popular)
-        _retrieve(starts, own, seen, barred, learnt, self._quotas, tuple(found))  # type: ignore[arg-type]
+        gather(starts, _own_items(queries), seen, barred, learnt, self._quotas, tuple(found))  # type: ignore[arg-type]
         return found
 
 
@@ -73,75 +72,10 @@ def _own_items(queries: Queries) -> tuple[Ints, Ints, Floats]:
     pairs, pair = np.unique(events.owner.astype(np.int64) * n_items + events.column("item"), return_inverse=True)
     age, latest = queries.time[events.owner] - events.time, np.full(len(pairs), np.inf)
     np.minimum.at(latest, pair, age / DAY)
-    sums = [np.bincount(pair, own, len(pairs)) for own in (None, decay(age, 30), is_event(events, PURCHASE))]
+    sums = [np.bincount(pair, counted, len(pairs)) for counted in (None, decay(age, 30), is_event(events, PURCHASE))]
     owner, order = pairs // n_items, np.lexsort((latest, pairs // n_items))
     offsets = offsets_of(owner, len(queries))
-    features = np.column_stack([latest[order], *(own[order] for own in sums), np.arange(len(pairs)) - offsets[owner]])
+    features = np.column_stack(
+        [latest[order], *(total[order] for total in sums), np.arange(len(pairs)) - offsets[owner]]
+    )
     return offsets, (pairs % n_items)[order].astype(np.int32), features.astype(np.float32)
-
-
-@njit(cache=True, nogil=True)
-def _retrieve(
-    starts: Sparse,
-    own: tuple[Ints, Ints, Floats],
-    seen: Sparse,
-    barred: bool,
-    learnt: tuple[Ints, Floats, Floats, Floats, Ints],
-    quotas: Ints,
-    found: tuple[Ints, Ints, Floats],
-) -> None:
-    """Each source adds up to its quota of items that are not there yet, and popular ones fill what is left."""
-    neighbours, similarity, weights, statistics, popular = learnt
-    n_items, kinds = len(popular), len(neighbours)
-    votes = np.zeros((kinds + 1, n_items), np.float32)  # the last row is the graph's edges together
-    allowed, own_row = np.ones(n_items, np.bool_), np.full(n_items, -1)
-    for query in range(len(found[0])):
-        items, source, features = found[0][query], found[1][query], found[2][query]
-        excluded = seen[1][seen[0][query] : seen[0][query + barred]]
-        allowed[excluded] = False
-        for entry in range(starts[0][query], starts[0][query + 1]):
-            for kind in range(kinds):
-                for place, other in enumerate(neighbours[kind, starts[1][entry]]):
-                    if other < 0:
-                        break
-                    given = starts[2][entry] * similarity[kind, starts[1][entry], place]
-                    votes[kind, other] += given
-                    votes[kinds, other] += given * weights[kind] if kind < len(weights) else 0.0
-        size = 0
-        for row in range(own[0][query], own[0][query + 1]):
-            own_row[own[1][row]] = row
-            if size < quotas[0] and allowed[own[1][row]]:
-                items[size], allowed[own[1][row]] = own[1][row], False
-                size += 1
-        for number, kind in ((1, kinds), (2, kinds - 1)):
-            added = select_best(votes[kind], allowed, 0.0, items[size : size + quotas[number]]) if quotas[number] else 0
-            source[size : size + added] = number
-            allowed[items[size : size + added]] = False
-            size += added
-        for item in popular:
-            if size == len(items):
-                break
-            if allowed[item]:
-                items[size], source[size] = item, 3
-                size += 1
-        best = 1e-12
-        for item in items[:size]:
-            best = max(best, votes[kinds, item])
-        for place, item in enumerate(items[:size]):
-            row = features[place]
-            for kind in range(kinds + 1):
-                row[kind] = votes[kind, item]
-            at = kinds + 3
-            row[at - 2], row[at - 1] = votes[kinds, item] / best, place
-            for column in range(own[2].shape[1]):
-                row[at + column] = own[2][own_row[item], column] if own_row[item] >= 0 else np.nan
-            for column in range(statistics.shape[1]):
-                row[at + own[2].shape[1] + column] = statistics[item, column]
-            row[-1] = own[0][query + 1] - own[0][query]
-        allowed[excluded] = True
-        allowed[items[:size]] = True
-        own_row[own[1][own[0][query] : own[0][query + 1]]] = -1
-        for entry in range(starts[0][query], starts[0][query + 1]):
-            for kind in range(kinds):
-                for other in neighbours[kind, starts[1][entry]]:
-                    votes[kind, other] = votes[kinds, other] = 0.0

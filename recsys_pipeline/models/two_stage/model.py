@@ -119,15 +119,14 @@ class TwoStage(Recommender[TwoStageConfig]):
         rank, listed = np.full(len(targets), np.inf), targets.hits(recommend(self, queries, evaluation.depth).items)
         rank[listed.target] = listed.rank
         stages = ("hit", "not in the catalogue", "not retrieved", "ranked too low")
-        misses = [
-            {"k": k, "stage": stage, "targets": int(count), "share": count / len(targets)}
-            for k in evaluation.all_k
-            for own in [np.select([rank <= k, targets.item >= queries.train.n_items, source < 0], [0, 1, 2], 3)]
-            for stage, count in zip(stages, np.bincount(own, minlength=len(stages)), strict=True)
-        ]
+        misses = []
+        for k in evaluation.all_k:
+            reached = np.select([rank <= k, targets.item >= queries.train.n_items, source < 0], [0, 1, 2], 3)
+            for stage, count in zip(stages, np.bincount(reached, minlength=len(stages)), strict=True):
+                misses.append({"k": k, "stage": stage, "targets": int(count), "share": count / len(targets)})
+        found_by = {"all": source >= 0} | {name: source == number for number, name in enumerate(SOURCES)}
         recall = [
-            {"source": name, "targets": int(own.sum()), "recall": own.mean()}
-            for name, own in [("all", source >= 0), *((name, source == at) for at, name in enumerate(SOURCES))]
+            {"source": name, "targets": int(found.sum()), "recall": found.mean()} for name, found in found_by.items()
         ]
         times = pa.schema(dict.fromkeys(self._periods, pa.timestamp("us", "UTC")))
         return {

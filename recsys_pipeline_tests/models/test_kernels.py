@@ -1,0 +1,89 @@
+"""Each compiled kernel against the plain version beside it."""
+
+import numpy as np
+import pytest
+from scipy.sparse import random_array
+
+from recsys_pipeline.models import als_solver, ease, neighbours, random, selection
+from recsys_pipeline.models.two_stage import candidates, gathering
+from recsys_pipeline.sweep import validity
+from recsys_pipeline_tests.support import ONE_FOLD, build_fold, planted_log
+
+
+@pytest.fixture(params=range(4))
+def rng(request):
+    return np.random.default_rng(request.param)
+
+
+def sparse(rng, rows=30, columns=40):
+    return random_array((rows, columns), density=0.15, format="csr", dtype=np.float32, rng=rng)
+
+
+def awkward_scores(rng, shape):
+    return rng.choice([-np.inf, np.nan, -0.0, 0.0, *rng.standard_normal(20)], shape).astype(np.float32)
+
+
+def test_select_best(rng):
+    scores, allowed, best = awkward_scores(rng, 300), rng.random(300) < 0.8, np.empty(rng.integers(1, 300), np.int32)
+    found = selection.select_best(scores, allowed, -np.inf, best)
+    assert list(best[:found]) == selection.plain_select_best(scores, allowed, -np.inf, len(best))
+
+
+@pytest.mark.parametrize("has_candidates", [False, True])
+def test_fill_lists(rng, has_candidates):
+    scores, cold, fallback = awkward_scores(rng, (30, 40)), rng.random(30) < 0.2, rng.permutation(40).astype(np.int32)
+    seen, pools = sparse(rng), sparse(rng) + sparse(rng)
+    pool_rows = (pools.indptr, pools.indices) if has_candidates else (pools.indptr[:1], pools.indices[:0])
+    items, values, chosen = np.full((30, 9), -1, np.int32), np.zeros((30, 9), np.float32), np.zeros(30, np.int32)
+    selection.fill_lists(scores, cold, (seen.indptr, seen.indices), pool_rows, fallback, (items, values, chosen))
+    allowed = (seen.toarray() == 0) & ((pools.toarray() > 0) | (not has_candidates))
+    scores[cold] = -np.inf
+    for query, row in enumerate(items):
+        assert (list(row[row >= 0]), chosen[query]) == selection.plain_fill_list(
+            scores[query], allowed[query], fallback, 9
+        )
+
+
+def test_nearest_and_vote(rng):
+    owners, liked = sparse(rng), sparse(rng, 12)
+    found, expected = (find(owners.T.tocsr(), owners, 25) for find in (neighbours.nearest, neighbours.plain_nearest))
+    np.testing.assert_array_equal(found.items, expected.items)
+    np.testing.assert_allclose(found.similarity, expected.similarity, rtol=1e-5)
+    np.testing.assert_allclose(neighbours.vote(liked, found, 5), neighbours.plain_vote(liked, found, 5), rtol=1e-5)
+
+
+def test_gram_of(rng):
+    liked = sparse(rng)
+    np.testing.assert_allclose(ease.gram_of(*neighbours.parts(liked), 40), ease.plain_gram_of(liked), rtol=1e-5)
+
+
+def test_uniform(rng):
+    queries, items = (rng.integers(0, 2**64, count, np.uint64) for count in (5, 50))
+    np.testing.assert_array_equal(random.uniform(queries, items), random.plain_uniform(queries, items))
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_solve_rows(rng, steps):
+    liked = sparse(rng)
+    liked.data += 1
+    fixed, solution = (0.2 * rng.standard_normal((count, 32), np.float32) for count in (40, 30))
+    expected = solution.astype(float)
+    als_solver.solve_rows((liked.indptr, liked.indices, liked.data), np.float32(3), fixed, solution, steps)
+    als_solver.plain_solve_rows(liked, 3, fixed, expected, steps)
+    np.testing.assert_allclose(solution, expected, atol=1e-4)
+
+
+def test_count_faults(rng):
+    arguments = (rng.integers(-1, 43, (30, 12), np.int32), (seen := sparse(rng)).indptr, seen.indices, 40)
+    assert validity.count_faults(*arguments) == validity.plain_count_faults(*arguments)
+    assert all(validity.count_faults(*arguments))
+
+
+@pytest.mark.parametrize("repeats", ["false", "true"])
+def test_gather(repeats, tmp_path, monkeypatch):
+    fold = build_fold(tmp_path, planted_log(), split=f"{ONE_FOLD}repeats = {repeats}")
+    retriever, queries = candidates.Retriever(fold.train, [2, 3, 0, 9], 30), fold.queries["catalogue"]
+    found = retriever.retrieve(queries)
+    monkeypatch.setattr(candidates, "gather", gathering.plain_gather)
+    for compiled, plain in zip(found, retriever.retrieve(queries), strict=True):
+        np.testing.assert_allclose(compiled, plain, rtol=1e-4)
