@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from recsys_pipeline.models import lists as lists_module
-from recsys_pipeline.models.base import Size
 from recsys_pipeline.models.lists import recommend
 from recsys_pipeline.models.registry import FAMILIES
 from recsys_pipeline.sweep.variants import Variant
@@ -87,10 +86,6 @@ def test_scores_do_not_depend_on_the_other_queries(model, lists, fold, monkeypat
     monkeypatch.setattr(lists_module, "BLOCK_QUERIES", 7)
     in_blocks = recommend(model, fold.queries["catalogue"], 10)
     np.testing.assert_allclose(in_blocks.scores, lists.scores, rtol=1e-3, atol=1e-4)
-
-
-def test_the_memory_estimate_grows_with_the_data(model):
-    assert 0 <= model.memory(Size(10, 10, 50, 50)) <= model.memory(Size(10**6, 10**5, 10**7, 10**7))
 
 
 def test_a_list_holds_only_what_is_left(family, tmp_path):

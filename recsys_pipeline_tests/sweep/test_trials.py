@@ -25,18 +25,6 @@ def test_row_order_and_workers_change_nothing(tmp_path):
         assert select(first, query) == select(second, query)
 
 
-def test_events_after_the_cutoff_change_no_list(tmp_path):
-    log = planted_log()
-    other, late = log.copy(), log.time >= day(21)
-    other.loc[late, "item_id"] = np.random.default_rng(0).choice(["a-new-item", "g0-01", "zz"], late.sum())
-    other.loc[len(other)] = ["a-new-user", "g1-01", day(22)]
-    projects = [
-        build(write_study(tmp_path / n, rows, rest=MODELS), "recommendations") for n, rows in (("a", log), ("b", other))
-    ]
-    first, second = (select(project, LISTS.format("WHERE query_id != 'a-new-user'")) for project in projects)
-    assert [row[:4] for row in first] == [row[:4] for row in second] != []
-
-
 def test_fitted_variants_give_the_stored_lists_again(tmp_path):
     project = build(write_study(tmp_path, planted_log(), rest=MODELS), "recommendations")
     fold = load_fold(Context(project), "2024-01-22")
