@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats
 from recsys_pipeline.metrics.targets import Targets
-from recsys_pipeline.models.devices import torch_device
+from recsys_pipeline.models.devices import Gpu, gpus
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 from recsys_pipeline.store.code import library_release, source_version
@@ -19,6 +20,7 @@ from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.study.section import Section, Seed
 
 State: TypeAlias = dict[str, NDArray[Any]]
+Scores: TypeAlias = Floats | csr_array
 
 NO_OPINION = np.float32(-np.inf)  # such items are left to the popularity fallback
 
@@ -46,7 +48,7 @@ class Model(Generic[C]):
 
     Config: ClassVar[type[Config]] = Config
     # Fixed by the family, not by the number of workers, because the rounding of sums depends on it.
-    threads: ClassVar[int] = 1
+    threads: int = 1
 
     def __init__(self, config: C) -> None:
         self.config = config
@@ -73,9 +75,8 @@ class Model(Generic[C]):
 
     @property
     def _device(self) -> str:
-        """A GPU rounds differently. Only torch is given one."""
-        wanted = getattr(self.config, "device", "auto")
-        return torch_device() if self.runtime == "torch" and wanted != "cpu" else "cpu"
+        """A GPU rounds differently."""
+        return " ".join(sorted({gpu.name for gpu in usable_gpus(self)})) or "cpu"
 
     @property
     def shares(self) -> Hashable | None:
@@ -94,16 +95,21 @@ class Model(Generic[C]):
 class Recommender(Model[C], ABC):
     """Scores items for queries. Seen items, ties, the fallback and the top k are not its concern."""
 
-    needs_positives: ClassVar[bool] = True  # a query with none then gets the fallback
-    uses_fallback: ClassVar[bool] = True  # otherwise lists end where the model's opinion does
+    needs_positives: bool = True  # a query with none then gets the fallback
+    uses_fallback: bool = True  # otherwise lists end where the model's opinion does
+    scores_sparsely: bool = False  # if so, it is given many queries at once even where the catalogue is large
+    fit_warnings: tuple[str, ...] = ()  # what the user should know about the last fit
 
     @abstractmethod
     def fit(self, train: Training) -> None:
         """The same training data and config must give the same model."""
 
     @abstractmethod
-    def score(self, queries: Queries) -> Floats:
-        """Queries by catalogue items, higher is better. A query's scores must not depend on the other queries."""
+    def score(self, queries: Queries) -> Scores:
+        """Queries by catalogue items, higher is better. A query's scores must not depend on the other queries.
+
+        A sparse array has no opinion where it stores nothing.
+        """
 
     def restore(self, train: Training, state: State) -> None:
         self.fit(train)
@@ -111,3 +117,8 @@ class Recommender(Model[C], ABC):
     def diagnose(self, queries: Queries, targets: Targets, evaluation: Evaluation) -> dict[str, pa.Table]:
         """Tables that explain a fitted model's misses. It runs after the lists are stored, on known queries."""
         return {}
+
+
+def usable_gpus(model: Model[Any]) -> tuple[Gpu, ...]:
+    """Only torch is given one."""
+    return gpus() if model.runtime == "torch" and getattr(model.config, "device", "auto") != "cpu" else ()

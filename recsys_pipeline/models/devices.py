@@ -1,17 +1,32 @@
-"""Which device torch would use, found out without loading torch into this process."""
+"""Which GPUs torch would find, without loading torch into this process."""
 
+import json
+import os
 import subprocess
 import sys
 from functools import cache
+from typing import NamedTuple
 
 from recsys_pipeline.store.code import library_release
 
-ASK = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else 'cpu')"
+ASK = """
+import json
+from torch import cuda
+found = range(cuda.device_count() if cuda.is_available() else 0)
+print(json.dumps([[cuda.get_device_name(n), cuda.mem_get_info(n)[0]] for n in found]))
+"""
+
+
+class Gpu(NamedTuple):
+    id: str  # as CUDA_VISIBLE_DEVICES names it
+    name: str
+    free_memory: int
 
 
 @cache
-def torch_device() -> str:
-    """The GPU's name, or `cpu`."""
+def gpus() -> tuple[Gpu, ...]:
     if (library_release("torch") or "+cpu").endswith("+cpu"):
-        return "cpu"
-    return subprocess.check_output([sys.executable, "-P", "-c", ASK], text=True).strip()
+        return ()
+    found = json.loads(subprocess.check_output([sys.executable, "-P", "-c", ASK]))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return tuple(Gpu(visible.split(",")[n] if visible else str(n), *gpu) for n, gpu in enumerate(found))

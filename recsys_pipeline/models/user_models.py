@@ -2,8 +2,12 @@
 
 import inspect
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
+
+from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.base import Recommender
@@ -20,7 +24,7 @@ def user_class(path: str) -> type[Recommender[Any]]:
     usual, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         found = resolve_name(path)
-    except Exception as error:  # importing runs the user's code
+    except (Exception, SystemExit) as error:  # importing runs the user's code
         cure = "Write it as module:Class, with the module installed or beside the study."
         raise UserError(f"cannot import '{path}' ({type(error).__name__}: {error}). {cure}") from None
     finally:
@@ -28,6 +32,21 @@ def user_class(path: str) -> type[Recommender[Any]]:
     if not (isinstance(found, type) and issubclass(found, Recommender)) or inspect.isabstract(found):
         raise UserError(f"'{path}' must be a subclass of recsys_pipeline.Recommender with `fit` and `score`.")
     return found
+
+
+def is_users_family(family: str) -> bool:
+    return bool(set(family) & set(".:"))
+
+
+@contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """For a model's code that runs outside a worker, where `sys.exit()` would end the run as if all were well."""
+    try:
+        yield
+    except (UserError, ValidationError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserError(f"{what} raised {type(error).__name__}: {error}. Mend the model's class.") from None
 
 
 def _forget_if_edited(module: str) -> None:

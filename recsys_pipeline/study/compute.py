@@ -10,6 +10,7 @@ from recsys_pipeline.study.section import Duration, Section
 class Compute(Section):
     workers: PositiveInt | None = None  # default: one for each core, or each Dask worker
     memory_gb: PositiveFloat | None = None  # for all trials at once; default: 80% of what is free
+    time_limit: Duration | None = None  # for one variant on one fold
     dask: str | None = None  # a scheduler's address, such as tcp://127.0.0.1:8786
 
 

@@ -5,18 +5,22 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.models.base import Model
 from recsys_pipeline.store.fingerprint import code_version
 from recsys_pipeline.study.compute import Compute
 from recsys_pipeline.sweep.pool import GB, RunTrial
 from recsys_pipeline.sweep.tasks import Task
+from recsys_pipeline.sweep.timed import run_timed_trial
 from recsys_pipeline.sweep.variants import Variant
-from recsys_pipeline.sweep.worker import Outcome, run_trial
+from recsys_pipeline.sweep.worker import Outcome, release_fold, run_trial
 
 ATTEMPTS = 3
 WAIT_SECONDS = 60  # for a worker, where there is none
+LIBRARIES = 0.3 * GB  # what a worker holds before any trial
 
 
 class DaskPool:
@@ -38,17 +42,23 @@ class DaskPool:
         if set(self._client.run(code_version).values()) != {code_version()}:
             raise UserError(f"the workers of {compute.dask} have another version of recsys-pipeline. Install this one.")
         self.workers = compute.workers or len(workers)
-        limit = min(worker["memory_limit"] or 2**62 for worker in workers.values())
-        self.memory = int(compute.memory_gb * GB) if compute.memory_gb else limit
+        self._time_limit = compute.time_limit
+        budgets = [*self._client.run(_budget).values(), compute.memory_gb and compute.memory_gb * GB]
+        self.memory = int(min((budget for budget in budgets if budget is not None), default=2**62))
         self._shipping = threading.Lock()
         self._shipped: dict[object, Any] = {}
 
     def warm(self) -> None:
         """The workers are running already."""
 
+    def shortage(self, model: Model[Any], memory: int) -> str | None:
+        if memory > self.memory:
+            return "more than there is: a Dask worker pauses near its --memory-limit"
+        return None
+
     @contextmanager
-    def lend(self, runtime: str, threads: int, memory: int) -> Iterator[RunTrial]:
-        yield lambda task, variant: self._run(task, variant, threads)
+    def lend(self, model: Model[Any], memory: int) -> Iterator[RunTrial]:
+        yield lambda task, variant: self._run(task, variant, model.threads)
 
     def close(self) -> None:
         self.closed = True
@@ -57,9 +67,10 @@ class DaskPool:
     def _run(self, task: Task, variant: Variant, threads: int) -> Outcome:
         from distributed import KilledWorker
 
+        run = partial(run_timed_trial, limit=self._time_limit) if self._time_limit else run_trial
         for _ in range(ATTEMPTS):
             try:
-                future = self._client.submit(run_trial, self._ship(task), variant, threads, pure=False)
+                future = self._client.submit(run, self._ship(task), variant, threads, pure=False)
                 while True:
                     try:
                         return future.result(WAIT_SECONDS)
@@ -78,8 +89,25 @@ class DaskPool:
             return self._shipped[task.identity]
 
     def _workers(self) -> dict[str, Any]:
+        """Waits until one of them takes work."""
+        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        if paused := [address for address, worker in workers.items() if worker["status"] == "paused"]:
+            self._client.run(release_fold, workers=paused, on_error="ignore")  # it may be all that fills their memory
         try:
             self._client.wait_for_workers(1, WAIT_SECONDS)
         except TimeoutError:
+            if paused:
+                raise UserError(
+                    f"every worker of {self._address} is paused, because its memory is nearly full. "
+                    "Restart them with a higher --memory-limit."
+                ) from None
             raise UserError(f"{self._address} has no workers. Start one with `dask worker {self._address}`.") from None
         return self._client.scheduler_info(n_workers=-1)["workers"]
+
+
+def _budget(dask_worker: Any) -> float | None:
+    """What a trial may use. Dask pauses a worker at a share of its limit, 80% unless it is configured otherwise."""
+    manager = dask_worker.memory_manager
+    if not manager.memory_limit:
+        return None
+    return max(0, manager.memory_limit * (manager.memory_pause_fraction or 1) - LIBRARIES)

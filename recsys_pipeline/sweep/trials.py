@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from recsys_pipeline.errors import UserError
 from recsys_pipeline.store.code import source_version
 from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.manifest import Manifest
@@ -46,7 +47,7 @@ def run_trials(
 
     def run_batch(batch: list[Variant]) -> None:
         model = batch[0].model()
-        with pool.lend(model.runtime, model.threads, max(map(task.memory, batch))) as run:
+        with pool.lend(model, max(map(task.memory, batch))) as run:
             for variant in batch:
                 if not pool.closed:
                     record(_save(store, trial_key(task, variant), variant, run(task, variant)))
@@ -55,8 +56,8 @@ def run_trials(
         key = trial_key(task, variant)
         if cached := store.reusable(TRIALS, key):
             record(Trial(variant, key, cached, reused=True))
-        elif (needed := task.memory(variant)) > pool.memory:
-            record(Trial(variant, key, failure=f"needs about {needed / GB:,.1f} GB of memory, more than there is"))
+        elif refusal := _refusal(task, variant, pool):
+            record(Trial(variant, key, failure=refusal))
         else:
             batches.setdefault(variant.model().shares or variant.id, []).append(variant)
 
@@ -69,6 +70,15 @@ def run_trials(
             pool.close()
             raise
     return [trials[variant.id] for variant in variants]
+
+
+def _refusal(task: Task, variant: Variant, pool: LocalPool | DaskPool) -> str | None:
+    try:
+        needed = task.memory(variant)
+    except UserError as error:
+        return str(error)
+    shortage = pool.shortage(variant.model(), needed)
+    return shortage and f"needs about {needed / GB:,.1f} GB of memory, {shortage}"
 
 
 def _save(store: Store, key: str, variant: Variant, outcome: Outcome) -> Trial:

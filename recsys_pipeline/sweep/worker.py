@@ -1,11 +1,14 @@
 """The worker's side of a trial. It returns bytes and never touches the store, so it can run on any machine."""
 
+import gc
 import multiprocessing
 import os
+import random
 import signal
 import threading
 import time
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -18,6 +21,7 @@ from threadpoolctl import ThreadpoolController
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.selection import select_best
+from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.variants import Variant
 
@@ -34,6 +38,15 @@ class Outcome:
     failure: str | None = None
 
 
+def out_of_time(limit: timedelta) -> Outcome:
+    return Outcome(failure=f"it was stopped after {limit.total_seconds():g} seconds, the limit in compute.time_limit")
+
+
+def release_fold() -> None:
+    _latest.clear()
+    gc.collect()
+
+
 def run_trial(task: Task, variant: Variant, threads: int) -> Outcome:
     with _one_at_a_time:  # a Dask worker may have several threads, which would share the task's caches
         if task.identity not in _latest:
@@ -45,7 +58,11 @@ def run_trial(task: Task, variant: Variant, threads: int) -> Outcome:
 def _run(task: Task, variant: Variant, threads: int) -> Outcome:
     started = time.perf_counter()
     try:
-        with _thread_pools(variant.model().runtime).limit(limits=threads):
+        # Users' models may draw from the global generators or change numpy's error handling.
+        seed = int(fingerprint(variant.params.get("seed"))[:8], 16)
+        random.seed(seed)
+        np.random.seed(seed)
+        with _thread_pools(variant.model().runtime).limit(limits=threads), np.errstate():
             product = task.run(variant)
         arrays = {name: np.ascontiguousarray(array) for name, array in product.state.items()}
         return Outcome(
@@ -54,7 +71,9 @@ def _run(task: Task, variant: Variant, threads: int) -> Outcome:
             product.details,
             time.perf_counter() - started,
         )
-    except Exception as error:  # whatever a model raises is that variant's failure, not the sweep's
+    except SystemExit as error:
+        return Outcome(failure=f"the model called sys.exit({'' if error.code is None else repr(error.code)})")
+    except BaseException as error:  # whatever a model raises is that variant's failure, not the sweep's
         return Outcome(failure=str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}")
 
 
@@ -71,14 +90,17 @@ def _to_parquet(table: pa.Table) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def warm_up() -> None:
-    """Load numba's compiler state and pandas, which take most of a first trial's time."""
+def warm_up(runtime: str) -> None:
+    """Load the runtime, numba's compiler state and pandas, which take most of a first trial's time."""
+    _thread_pools(runtime)
     select_best(np.zeros(1, np.float32), np.ones(1, bool), 0.0, np.zeros(1, np.int32))
     pa.array([0])
 
 
-def start_worker() -> None:
+def start_worker(gpu: str | None) -> None:
     """Leave Ctrl-C and stdout to the parent, and never outlive it."""
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu  # so that even a model that asks for cuda:0 gets this one
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
     parent = multiprocessing.parent_process()

@@ -14,6 +14,7 @@ CASES = {
     "search.seed": Edit(1, SEARCH),
     "compute.workers": Edit(1, no_effect=NO_RESULT),
     "compute.memory_gb": Edit(4, no_effect=NO_RESULT),
+    "compute.time_limit": Edit("1 hour", no_effect=NO_RESULT),
     "compute.dask": Edit("tcp://127.0.0.1:8786", no_effect=NO_RESULT),
     "automation.watch": Edit(False, no_effect=NO_RESULT),
     "automation.settle": Edit("5 seconds", no_effect=NO_RESULT),
