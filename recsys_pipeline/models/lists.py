@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from recsys_pipeline.arrays import Floats, Ints, Mask
 from recsys_pipeline.models.base import Recommender
@@ -11,12 +12,14 @@ from recsys_pipeline.splits.queries import Queries
 
 BLOCK_CELLS = 16_000_000  # scores held at once
 BLOCK_QUERIES = 2048
+SPARSE_BLOCK_QUERIES = 256  # at least, for a model that scores only its candidates
 
 
 class Lists(NamedTuple):
     items: Ints  # queries by depth, with -1 after a list's end
     scores: Floats
     chosen: Ints  # how many leading items are the model's own; the rest are the fallback
+    has_nan: bool = False  # whether any score was NaN, which counts as no opinion
 
     @property
     def is_fallback(self) -> Mask:
@@ -31,29 +34,53 @@ def recommend(model: Recommender[Any], queries: Queries, depth: int) -> Lists:
     """Each query's best items, filled up with the most popular where the model has no opinion."""
     train, shape = queries.train, (len(queries), depth)
     lists = Lists(np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(len(queries), np.int32))
-    start = 0
-    for block in queries.blocks(block_size(train.n_items)):
+    start, size = 0, block_size(train.n_items)
+    for block in queries.blocks(max(size, min(SPARSE_BLOCK_QUERIES, BLOCK_QUERIES)) if model.scores_sparsely else size):
         rows, nothing = slice(start, start + len(block)), np.zeros(len(block) + 1, np.int32)
         cold = np.diff((block.positives if model.needs_positives else block.seen).indptr) == 0
         excluded = (nothing, nothing[:0]) if train.split.allows_repeats else _rows(block.seen)
         candidates = (nothing[:1], nothing[:0]) if block.candidates is None else _rows(block.candidates)
         cold &= model.uses_fallback
-        scores = np.zeros((1, train.n_items), np.float32) if cold.all() else _scores(model, block)
+        scores = _Scores(np.zeros((1, train.n_items), np.float32)) if cold.all() else _scores(model, block)
+        if np.isnan(scores.rounded.max(initial=0)):
+            lists = lists._replace(has_nan=lists.has_nan or _has_nan(scores, cold))
         out = (lists.items[rows], lists.scores[rows], lists.chosen[rows])
-        fill_lists(scores, cold, excluded, candidates, train.most_popular, out)
+        fill_lists(*scores, cold, excluded, candidates, train.most_popular, out)
         start += len(block)
     if not model.uses_fallback:
         lists.items[lists.is_fallback] = -1
     return lists
 
 
-def _scores(model: Recommender[Any], block: Queries) -> Floats:
-    scores, expected = np.asarray(model.score(block)), (len(block), block.train.n_items)
-    if scores.shape != expected:
-        raise ValueError(f"score() gave an array of shape {scores.shape}, not queries by items {expected}")
-    if scores.strides[0] == 0:  # one row, broadcast to all queries
-        scores = scores[:1]
-    return np.require(scores, np.float32, ["C", "W"])
+class _Scores(NamedTuple):
+    """A block's scores as `fill_lists` takes them."""
+
+    rounded: Floats
+    precise: Floats | None = None
+    stored: tuple[Ints, Ints] | None = None
+
+
+def _scores(model: Recommender[Any], block: Queries) -> _Scores:
+    given, expected = model.score(block), (len(block), block.train.n_items)
+    if np.shape(given) != expected:
+        raise ValueError(f"score() gave an array of shape {np.shape(given)}, not queries by items {expected}")
+    if issparse(given):
+        matrix = csr_array(given, copy=True)
+        matrix.sum_duplicates()  # which also sorts each row's items, as ties need
+        scores, stored = matrix.data[None], _rows(matrix)
+    else:
+        scores, stored = np.asarray(given), None
+        if scores.strides[0] == 0:  # one row, broadcast to all queries
+            scores = scores[:1]
+    rounded = np.require(scores, np.float32, ["C", "W"])
+    if scores.dtype == np.float32 or not (rounded != scores).any():
+        return _Scores(rounded, None, stored)
+    return _Scores(rounded, np.require(scores, np.float64, ["C", "W"]), stored)
+
+
+def _has_nan(scores: _Scores, cold: Mask) -> bool:
+    """Cold queries' scores are never read, so 0 / 0 in their rows is no fault."""
+    return len(scores.rounded) != len(cold) or bool(np.isnan(scores.rounded[~cold]).any())
 
 
 def _rows(matrix: Any) -> tuple[Ints, Ints]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from recsys_pipeline.errors import UserError, suggest
 from recsys_pipeline.models.base import Model
-from recsys_pipeline.models.user_models import user_class
+from recsys_pipeline.models.user_models import is_users_family, user_class
 
 FAMILIES = {
     "recommender": {
@@ -38,7 +38,7 @@ FAMILIES = {
 
 
 def family_class(kind: str, family: str) -> type[Model[Any]]:
-    if kind == "recommender" and set(family) & set(".:"):
+    if kind == "recommender" and is_users_family(family):
         return user_class(family)
     if family not in FAMILIES[kind]:
         raise UserError(f"unknown family '{family}'. {suggest(family, FAMILIES[kind])}")

@@ -67,6 +67,8 @@ def select_best(scores: Floats, allowed: Mask, floor: float, best: Ints) -> int:
 @kernel()
 def fill_lists(
     scores: Floats,
+    precise: Floats | None,
+    stored: tuple[Ints, Ints] | None,
     cold: Mask,
     excluded: tuple[Ints, Ints],
     candidates: tuple[Ints, Ints],
@@ -76,6 +78,8 @@ def fill_lists(
     """Write each query's items, their scores, and how many of them the model chose.
 
     `scores` and the offsets of `candidates` may have one row for all queries. No candidate rows means any item.
+    `precise` holds the scores before they were rounded to float32, if they were. With `stored`, the offsets and the
+    sorted items of a sparse array, the one row of `scores` holds that array's values.
     """
     items, values, chosen = lists
     candidate_rows = len(candidates[0]) - 1
@@ -86,11 +90,22 @@ def fill_lists(
         seen = excluded[1][excluded[0][query] : excluded[0][query + 1]]
         allowed[pool] = True
         allowed[seen] = False
-        row_scores, best = scores[min(query, len(scores) - 1)], items[query]
-        length = 0 if cold[query] else select_best(row_scores, allowed, -np.inf, best)
+        best, row = items[query], min(query, len(scores) - 1)
+        start, end, is_open = 0, scores.shape[1], allowed
+        if stored is not None:
+            start, end = stored[0][query], stored[0][query + 1]
+            is_open = allowed[stored[1][start:end]]
+        row_scores = scores[row][start:end]
+        length = 0 if cold[query] else select_best(row_scores, is_open, -np.inf, best)
+        if precise is not None:  # noqa: SIM102  (numba drops the branch only if this test stands alone)
+            if length:
+                rivals = np.flatnonzero(is_open & (row_scores >= row_scores[best[length - 1]]))
+                best[:length] = rivals[np.argsort(-precise[row][start:end][rivals], kind="mergesort")[:length]]
         chosen[query] = length
         for place in range(length):
             values[query, place] = row_scores[best[place]]
+            if stored is not None:
+                best[place] = stored[1][start + best[place]]
             allowed[best[place]] = False
         for item in fallback:
             if length == len(best):

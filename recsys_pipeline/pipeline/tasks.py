@@ -1,12 +1,12 @@
 """The trials of a task as a stage's output."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stage import Output
-from recsys_pipeline.store.manifest import StoredFile
+from recsys_pipeline.store.manifest import Manifest, StoredFile
 from recsys_pipeline.sweep.trials import Trial, trials_table
 
 
@@ -33,9 +33,21 @@ def trials_output(fold: str, trials: Sequence[Trial]) -> Output[TrialFacts]:
         TrialFacts(trials={trial.variant.id: trial.key for trial in trials if trial.manifest}, failures=failures),
         blobs={variant: manifest.blobs["state"] for variant, manifest in fitted.items() if manifest.blobs},
         notes={"fitting seconds": round(sum(manifest.notes["seconds"] for manifest in fitted.values()), 1)},
-        warnings=[f"{variant} failed: {reason}" for variant, reason in failures.items()],
+        warnings=[f"{variant} failed: {reason}" for variant, reason in failures.items()] + _warnings(fitted),
         complete=not failures,
     )
+
+
+def _warnings(fitted: Mapping[str, Manifest]) -> list[str]:
+    """Each of the trials' warnings once, with the variants that it is about."""
+    variants_by_warning: dict[str, list[str]] = {}
+    for variant, manifest in fitted.items():
+        for warning in manifest.details.get("warnings", ()):
+            variants_by_warning.setdefault(warning, []).append(variant)
+    return [
+        f"{first}{f' and {len(others)} more' if others else ''}: {warning}"
+        for warning, (first, *others) in variants_by_warning.items()
+    ]
 
 
 def trial_counts(project: Project) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """What a model learns from. Users and items are numbered in the order of their ids."""
 
+from collections import ChainMap
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -133,6 +134,10 @@ class Training:
         if self.window.start:
             return int(self.window.start.timestamp()) * 1_000_000
         return int(self.last_positive.max(initial=0)) + 1
+
+    def private_copy(self, **replaced: pa.Table) -> "Training":
+        """The same data, or that with some tables replaced, sharing no array that can be changed."""
+        return Training(self.window, self.split, ChainMap(replaced, self._tables))  # type: ignore[arg-type]
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work that several variants have in common. Only the latest is kept, to bound memory."""

@@ -8,6 +8,7 @@ import safetensors.numpy
 
 from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.models.base import Recommender
+from recsys_pipeline.models.registry import family_class
 from recsys_pipeline.splits.fold import pool_of
 from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.sweep.tasks import ListTask, Product
@@ -15,7 +16,10 @@ from recsys_pipeline.sweep.variants import Variant
 
 
 def has_diagnosis(variant: Variant) -> bool:
-    return getattr(type(variant.model()), "diagnose", Recommender.diagnose) is not Recommender.diagnose
+    return (
+        getattr(family_class(variant.kind, variant.family), "diagnose", Recommender.diagnose)
+        is not Recommender.diagnose
+    )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from recsys_pipeline.arrays import Ids, Ints, positions
+from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.base import Recommender, Size, State
 from recsys_pipeline.models.lists import BLOCK_CELLS, Lists, recommend
 from recsys_pipeline.splits.calendar import Window
@@ -72,11 +73,28 @@ class ListTask(Task):
         model, fold = variant.model(), self.fold
         assert isinstance(model, Recommender)
         model.fit(fold.train)
+        lists = {pool: recommend(model, queries, self.depth) for pool, queries in fold.queries.items()}
+        return self._product(variant, model, lists)
+
+    def _product(self, variant: Variant, model: Recommender[Any], lists: dict[str, Lists]) -> Product:
+        warnings = [*model.fit_warnings, *_doubts(list(lists.values()))]
         tables = [
-            lists_table(recommend(model, queries, self.depth), queries.ids, fold, variant.id, pool)
-            for pool, queries in fold.queries.items()
+            lists_table(lists[pool], queries.ids, self.fold, variant.id, pool)
+            for pool, queries in self.fold.queries.items()
         ]
-        return Product({"recommendations": pa.concat_tables(tables)}, model.state())
+        return Product({"recommendations": pa.concat_tables(tables)}, model.state(), {"warnings": warnings})
+
+
+def _doubts(lists: list[Lists]) -> list[str]:
+    """Lists that are all fallback would otherwise pass as the model's, with the value of `popular`."""
+    has_nan, has_opinion = any(part.has_nan for part in lists), any(part.chosen.any() for part in lists)
+    if has_nan and not has_opinion:
+        raise UserError("score() gave NaN for every item that it could list. Look for 0 / 0, or a fit that diverged")
+    if has_nan:
+        return ["some scores are NaN, which counts as no opinion. Give NO_OPINION where that is meant."]
+    if not has_opinion:
+        return ["no query got an item that the model chose, so every listed item is the popularity fallback."]
+    return []
 
 
 def lists_table(lists: Lists, query_ids: Ids, fold: Fold, variant: str, pool: str) -> pa.Table:

@@ -15,8 +15,10 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.models.base import Model
+from recsys_pipeline.models.base import Model, Recommender
+from recsys_pipeline.models.isolation import Isolated
 from recsys_pipeline.models.registry import family_class
+from recsys_pipeline.models.user_models import is_users_family, users_code
 from recsys_pipeline.study.section import as_list, explain
 from recsys_pipeline.study.study import Study
 
@@ -37,7 +39,8 @@ class Variant:
     def of(cls, family: str, params: Mapping[str, Any] | None = None, kind: str = "recommender") -> Self:
         """The id names the parameters that differ from the family's defaults, as in `als-alpha=10-factors=64`."""
         try:
-            config = family_class(kind, family).Config.model_validate(params or {})
+            with users_code(family):
+                config = family_class(kind, family).Config.model_validate(params or {})
         except ValidationError as error:
             raise UserError(f"{family}: {explain(error)}") from None
         changed = sorted(config.model_dump(mode="json", exclude_defaults=True).items())
@@ -60,9 +63,11 @@ class Variant:
         """A model that is not fitted yet."""
         family = family_class(self.kind, self.family)
         try:
-            return family(family.Config.model_validate(self.params))
+            with users_code(self.family):
+                model = family(family.Config.model_validate(self.params))
         except ValidationError as error:
             raise UserError(f"{self.id} no longer suits its class: {explain(error)} Run the study again.") from None
+        return Isolated(model) if isinstance(model, Recommender) and is_users_family(self.family) else model
 
 
 def _spell(key: str, value: object) -> str:

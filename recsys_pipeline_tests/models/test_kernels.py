@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import random_array
+from scipy.sparse import csr_array, random_array
 
 from recsys_pipeline.models import als_solver, ease, neighbours, random, selection
 from recsys_pipeline.models.two_stage import candidates, gathering
@@ -29,13 +29,22 @@ def test_select_best(rng):
     assert list(best[:found]) == selection.plain_select_best(scores, allowed, -np.inf, len(best))
 
 
+@pytest.mark.parametrize("form", ["dense", "precise", "sparse"])
 @pytest.mark.parametrize("has_candidates", [False, True])
-def test_fill_lists(rng, has_candidates):
+def test_fill_lists(rng, has_candidates, form):
     scores, cold, fallback = awkward_scores(rng, (30, 40)), rng.random(30) < 0.2, rng.permutation(40).astype(np.int32)
     seen, pools = sparse(rng), sparse(rng) + sparse(rng)
     pool_rows = (pools.indptr, pools.indices) if has_candidates else (pools.indptr[:1], pools.indices[:0])
     items, values, chosen = np.full((30, 9), -1, np.int32), np.zeros((30, 9), np.float32), np.zeros(30, np.int32)
-    selection.fill_lists(scores, cold, (seen.indptr, seen.indices), pool_rows, fallback, (items, values, chosen))
+    given = (scores, None, None)
+    if form == "precise":
+        scores = scores.astype(float) + 1.7e9
+        given = (scores.astype(np.float32), scores, None)
+    elif form == "sparse":
+        scores[scores == 0] = -np.inf
+        stored = csr_array(np.where(scores == -np.inf, 0, scores))
+        given = (stored.data[None], None, (stored.indptr, stored.indices))
+    selection.fill_lists(*given, cold, (seen.indptr, seen.indices), pool_rows, fallback, (items, values, chosen))
     allowed = (seen.toarray() == 0) & ((pools.toarray() > 0) | (not has_candidates))
     scores[cold] = -np.inf
     for query, row in enumerate(items):
