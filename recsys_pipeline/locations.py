@@ -1,7 +1,8 @@
 """Paths and URLs alike, through fsspec."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from glob import has_magic
@@ -9,6 +10,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from recsys_pipeline.errors import UserError
+
+DELTA_LOG = "_delta_log"
+FOLDER_MARKERS = ("/", "_$folder$")  # the empty objects by which S3's tools show a folder
+FOLDERS_PROBED = 20
 
 
 def is_url(location: object) -> bool:
@@ -35,27 +40,69 @@ def filesystem(location: str) -> Iterator[Any]:
 
 
 def matching_files(location: str, names: Sequence[str], nested: bool = True) -> list[str]:
-    """A file, a glob's files, or those of a folder whose names match. A folder's hidden files are not its data."""
+    """A file, a glob's files, or those of a folder whose names match. A folder's hidden files are not its data.
+
+    A Delta table counts as one file, the latest commit of its log, which changes whenever the table does.
+    """
+    return list(matching_versions(location, names, nested))
+
+
+def matching_versions(location: str, names: Sequence[str], nested: bool = True) -> dict[str, str]:
+    """The `matching_files` in order, each with its `version_of`, which the listing gives without a request each."""
     with filesystem(location) as files:
-        if files.exists(location) or not has_magic(location):
-            tops = [location] if files.exists(location) else []
+        if files.exists(location):
+            tops = {location: files.info(location)}
         else:
-            tops = files.glob(location)
-        found = []
-        for top in tops:
-            if not files.isdir(top):
-                found.append(top)
-                continue
-            depth = len(PurePosixPath(files.info(top)["name"]).parts)
-            for path in files.find(top, maxdepth=None if nested else 1):
-                parts = PurePosixPath(path).parts[depth:]
-                if not any(part[0] in "._" for part in parts) and any(fnmatch(parts[-1], name) for name in names):
-                    found.append(path)
-        return sorted(files.unstrip_protocol(path) if is_url(location) else path for path in found)
+            tops = files.glob(location, detail=True) if has_magic(location) else {}
+        found: dict[str, dict[str, Any]] = {}
+        for top, info in tops.items():
+            if info["type"] == "directory" or (not is_url(location) and files.isdir(top)):
+                found |= _folder_files(files, info["name"], names, nested)
+            elif not top.endswith(FOLDER_MARKERS):
+                found[top] = info
+        _refuse_loose_parts(files, location, found)
+        full_name = files.unstrip_protocol if is_url(location) else str
+        return {full_name(path): _version(found[path]) for path in sorted(found)}
+
+
+def _folder_files(files: Any, folder: str, names: Sequence[str], nested: bool) -> dict[str, dict[str, Any]]:
+    listing = files.find(folder, maxdepth=None if nested else 1, detail=True)
+    commits = {root: path for path in sorted(listing) if (root := delta_root(path))}
+    found = {commit: listing[commit] for commit in commits.values()}
+    for path, info in listing.items():
+        parts = PurePosixPath(path).parts[len(PurePosixPath(folder).parts) :]
+        if not parts or path.endswith(FOLDER_MARKERS) or path.startswith(tuple(f"{root}/" for root in commits)):
+            continue
+        is_hidden = any(part[0] == "." or (part[0] == "_" and "=" not in part) for part in parts)
+        if not is_hidden and any(fnmatch(parts[-1], name) for name in names):
+            found[path] = info
+    return found
+
+
+def delta_root(path: str) -> str | None:
+    """The Delta table of whose log this file is a commit."""
+    commit = re.fullmatch(rf"(.*)/{DELTA_LOG}/\d{{20}}\.json", path)
+    return commit[1] if commit else None
+
+
+def _refuse_loose_parts(files: Any, location: str, paths: Iterable[str]) -> None:
+    """Such a table keeps the files that it has replaced, and only its log says which ones count."""
+    folders = {re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", path) for path in paths if path.endswith(".parquet")}
+    for folder in sorted(folders)[:FOLDERS_PROBED]:
+        if files.exists(f"{folder}/{DELTA_LOG}"):
+            raise UserError(f"{location}: these files are parts of a Delta table. Name its folder, {folder}.")
+        if files.exists(f"{folder}/.hoodie"):
+            raise UserError(f"{location}: these files are parts of a Hudi table. Export it as Parquet.")
 
 
 def version_of(location: str) -> str:
     """Changes whenever the file is written, and costs no read."""
     with filesystem(location) as files:
-        info = files.info(location)
+        return _version(files.info(location))
+
+
+def _version(info: dict[str, Any]) -> str:
+    if info.get("islink"):  # a listing describes the link, and not the file that it points to
+        status = os.stat(info["name"])
+        return f"{status.st_size}/{status.st_mtime}"
     return f"{info['size']}/{info.get('ETag') or info.get('mtime')}"

@@ -7,15 +7,18 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.locations import is_url
-from recsys_pipeline.logs.events import parse_events
-from recsys_pipeline.logs.guessing import EXPECTED, guess_columns
+from recsys_pipeline.logs.events import id_counts_sql, parse_events
+from recsys_pipeline.logs.guessing import EXPECTED, guess_columns, nested_events
+from recsys_pipeline.logs.ids import is_placeholder, suspect_ids
 from recsys_pipeline.logs.reader import open_table
 from recsys_pipeline.pipeline.inputs import local_files
-from recsys_pipeline.sql import Connection, connect, identifier, row, scalar
+from recsys_pipeline.splits.checks import WINDOWS_COMPARED, is_thin
+from recsys_pipeline.sql import Connection, arrow, connect, identifier, row, scalar
 from recsys_pipeline.store.store import Store
 from recsys_pipeline.study.presets import apply_preset
 from recsys_pipeline.study.section import explain
@@ -57,7 +60,7 @@ class Draft:
 
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(own)}" for key, own in value.items()) + " }"
+        return "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + " }"
     return value.isoformat() if isinstance(value, date) else json.dumps(value, ensure_ascii=False)
 
 
@@ -69,31 +72,46 @@ def draft_study(location: str, study: Path, given: dict[str, Any], scratch: Stor
     try:
         with connect() as db:
             if "preset" not in given:
-                _guess_log(db, draft, Source(path=(location,), header=given.get("header")), scratch)
+                _guess_log(db, draft, folder, scratch)
             content = apply_preset({"log": keys}, folder)
             log = Log.model_validate(content["log"], context={"folder": folder})
             _read_events(db, draft, log, scratch)
+            if "missing" not in given and _guess_missing(db, draft, log):
+                log = log.model_copy(update={"missing": keys["missing"]})
+                _read_events(db, draft, log, scratch)
             _guess_split(db, draft, log, content)
     except ValidationError as error:
         raise UserError(f"{location}: {explain(error)}") from None
     return draft
 
 
-def _guess_log(db: Connection, draft: Draft, source: Source, scratch: Store) -> None:
+def _guess_log(db: Connection, draft: Draft, folder: str, scratch: Store) -> None:
     keys = draft.sections["log"]
+    stated = keys.get("columns", {})
+    if keys.get("separator") and "unnest" not in keys and "item" in stated:
+        keys["unnest"] = [stated["item"]]
+    file_keys = {key: value for key, value in keys.items() if key in Source.model_fields}
+    source = Source.model_validate(file_keys, context={"folder": folder})
     name, path = next(iter(local_files(scratch, source).items()))
-    with open_table(db, path, source, [*EXPECTED, *keys.get("columns", {}).values()], name) as table:
-        db.execute(f"CREATE TABLE sample AS FROM source WHERE _shape IS NULL LIMIT {SAMPLE_ROWS}")
-        guess = guess_columns(db, table, keys.get("columns", {}), keys.get("time_format"))
-        owner = guess.columns.get("user") if "session" not in guess.columns else None
-        if owner and (blank := scalar(db, f"SELECT avg(({table.column(owner)} IS NULL)::INT) FROM sample")) > 0.01:
-            keys["where"] = f"{identifier(owner)} IS NOT NULL"
+    with open_table(db, path, source, [*EXPECTED, *stated.values()], name) as table:
+        db.execute(
+            f"CREATE OR REPLACE TABLE sample AS FROM source WHERE _shape IS NULL AND _wanted LIMIT {SAMPLE_ROWS}"
+        )
+        if not source.unnest and (lists := nested_events(db, table, stated.get("item"))):
+            keys["unnest"] = [lists]
+            draft.guesses["unnest"] = f"The cells of {lists} are lists, so each element is an event."
+            return _guess_log(db, draft, folder, scratch)
+        guess = guess_columns(db, table, stated, keys.get("time_format"))
+        owner = guess.columns.get("user") if "session" not in guess.columns and "where" not in keys else None
+        blank = owner and scalar(db, f"SELECT avg(({table.column(owner)} IS NULL)::INT) FROM sample")
+        if owner and blank and blank > 0.01:
+            keys["where"] = f"{identifier(table.find([owner]) or owner)} IS NOT NULL"
             draft.guesses["where"] = f"{blank:.0%} of the first rows have no {owner}, so such rows are left out."
     keys["columns"] = guess.columns
     draft.guesses["columns"] = " ".join(
         [
             "Columns: " + ", ".join(f"{role} is {column}" for role, column in guess.columns.items()) + ".",
-            *(f"The {role} might instead be {' or '.join(own)}." for role, own in guess.rivals.items() if own),
+            *(f"The {role} might instead be {' or '.join(names)}." for role, names in guess.rivals.items() if names),
         ]
     )
     if guess.time_format and "time_format" not in keys:
@@ -102,25 +120,47 @@ def _guess_log(db: Connection, draft: Draft, source: Source, scratch: Store) -> 
     if "time" in guess.columns:
         keys["timezone"] = "UTC"
         draft.guesses["timezone"] = "Weeks start on Monday in UTC, and times without an offset are read in it."
+    return None
 
 
 def _read_events(db: Connection, draft: Draft, log: Log, scratch: Store) -> None:
-    """Define `seen`: who had which item when."""
-    rows, rejected = 0, []
+    """Define `seen`, who had which item when, and `id_counts`."""
+    read, rejected = 0, []
     for number, (name, path) in enumerate(local_files(scratch, log).items()):
         parsed = parse_events(db, path, log.for_file(name), name)
-        rows += parsed.rows - parsed.left_out
+        read += parsed.count.read
         rejected.append(parsed.rejected)
-        db.execute(f"""{"INSERT INTO seen" if number else "CREATE TABLE seen AS"}
+        into = "INSERT INTO {}" if number else "CREATE OR REPLACE TABLE {} AS"
+        db.execute(f"""{into.format("seen")}
             SELECT hash(coalesce(user_id, session_id)) AS owner, hash(item_id) AS item, time, value
-            FROM file_events WHERE item_id IS NOT NULL""")
-    share = sum(map(len, rejected)) / max(rows, 1)
-    first = next(("{file} line {line}: {reason}".format(**own.to_pylist()[0]) for own in rejected if len(own)), None)
+            FROM file_events WHERE item_id IS NOT NULL;
+            {into.format("id_counts")} {id_counts_sql(log, "file_events")}""")
+    faults = pa.concat_tables(rejected)
+    first = "{file} line {line}: {reason}".format(**faults[:1].to_pylist()[0]) if len(faults) else None
     if not scalar(db, "SELECT count(*) FROM seen"):
         raise UserError(f"{first}." if first else f"{log.path[0]}: it holds no events with an item.")
-    if share > log.max_rejected_share:
-        draft.sections["log"]["max_rejected_share"] = min(1.0, round(share + 0.01, 2))
-        draft.guesses["max_rejected_share"] = f"{share:.0%} of the rows cannot be read, first {first}."
+    if first:
+        share = len(faults) / (read + len(faults))
+        draft.guesses["max_rejected_share"] = f"{len(faults):,} rows ({share:.1%}) cannot be read, first {first}."
+        if share > log.max_rejected_share:
+            draft.sections["log"]["max_rejected_share"] = min(1.0, round(share + 0.01, 2))
+
+
+def _guess_missing(db: Connection, draft: Draft, log: Log) -> bool:
+    """Whether any id was declared missing."""
+    missing, found = {}, []
+    for role in ("user" if log.columns.user else "session", "item"):
+        counts = arrow(
+            db, f"SELECT id, sum(events)::BIGINT FROM id_counts WHERE role = '{role}' GROUP BY id ORDER BY id"
+        )
+        suspects = suspect_ids(counts[0].combine_chunks(), counts[1].to_numpy(), is_owner=role != "item")
+        if placeholders := list(filter(is_placeholder, suspects)):
+            missing[role] = placeholders
+            found += [f"the {role} {name!r} ({suspects[name]:.1%} of the events)" for name in placeholders]
+    if missing:
+        draft.sections["log"]["missing"] = missing
+        draft.guesses["missing"] = f'These ids seem to stand for "unknown": {", ".join(found)}.'
+    return bool(missing)
 
 
 def _guess_split(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> None:
@@ -159,6 +199,12 @@ def _guess_windows(db: Connection, draft: Draft, log: Log, positive: str) -> boo
     after = scalar(db, "SELECT max(time)::DATE + 1 FROM seen")
     latest = after - timedelta(days=after.weekday() + 7)
     last, usable = min(latest, max(busy)), 0
+    events = dict(
+        db.execute("SELECT date_trunc('week', time)::DATE AS week, count(*) FROM seen GROUP BY week").fetchall()
+    )
+    earlier = [events.get(last - timedelta(weeks=back), 0) for back in range(1, WINDOWS_COMPARED + 1)]
+    if is_thin(events.get(last, 0), earlier):
+        last -= timedelta(weeks=1)
     while usable < 4 and (week := last - timedelta(weeks=usable)) in busy and week > min(busy):
         usable += 1
     if (

@@ -1,16 +1,20 @@
 """`evaluate`: from frames or files to the metric engine."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from recsys_pipeline.api.frames import Rows, code_ids, columns_of, label_of, spelling_warnings, union
+from recsys_pipeline.api.file_options import TABLES, options_of
+from recsys_pipeline.api.frames import Rows, code_ids, columns_of, label_of, refuse_nested, union
 from recsys_pipeline.api.lists import GivenLists
 from recsys_pipeline.api.result import Result
 from recsys_pipeline.arrays import Ids, Ints, positions
 from recsys_pipeline.errors import UserError, suggest
+from recsys_pipeline.logs.ids import NEVER, POOR, check_join
 from recsys_pipeline.logs.items import categories_sql
 from recsys_pipeline.metrics.beyond import Catalogue
 from recsys_pipeline.metrics.diversity import category_matrix
@@ -38,12 +42,17 @@ def evaluate(
     views: Sequence[str] = VIEWS,
     stratify: bool = False,
     sample_seed: int = 0,
+    options: Mapping[str, Any] | None = None,
 ) -> Result:
     """Score lists against a test. Each table is a pandas frame or a path.
 
     `recommendations` has user_id (or query_id), item_id, rank or else score, and optionally variant (or model); or it
     maps each variant's name to such a table. Every row of `test` is a target. `train` adds popularity, novelty,
     coverage and serendipity, and `items` (item_id, categories) adds diversity and lets `stratify` debias by category.
+    A cell may hold a whole list of items, best first.
+
+    `options` are the keys with which a study reads a file, such as `columns`, `header`, `encoding` or `where`. They
+    hold for every table, unless they stand below its name: `{"test": {"columns": {"item": "sku"}}}`.
 
     >>> import pandas as pd
     >>> lists = pd.DataFrame({"user_id": 1, "item_id": ["a", "x", "y"], "rank": [1, 2, 3]})
@@ -52,15 +61,21 @@ def evaluate(
     0.5
     """
     settings = _settings(k, iqr_coefs, min_values, views, sample_seed)
+    keys = {table: options_of(table, options or {}) for table in TABLES}
     sources = recommendations if isinstance(recommendations, Mapping) else {None: recommendations}
-    given = in_threads(lambda named: _given_lists(*named), sources.items())
-    wanted = columns_of(test, "test", (*PAIR, "value") if min_values else PAIR)
+    folds: set[str] = set()
+    given = in_threads(lambda named: _given_lists(*named, keys["recommendations"], folds), sources.items())
+    wanted = columns_of(test, "test", keys["test"], (*PAIR, "value") if min_values else PAIR, ["judgement", "fold"])
     if not wanted.num_rows:
         raise UserError(f"{label_of(test, 'test')}: it has no rows, so no query is known and no metric has a value.")
-    catalogue_ids, catalogue, categories = _catalogue(train, items)
+    if not any(len(lists.query.ids) for lists in given):
+        raise UserError(f"{given[0].label if given else 'recommendations'}: it holds no lists.")
+    _refuse_several_folds(given[0].label, folds, _folds_of(wanted))
+    catalogue_ids, catalogue, categories, listings = _catalogue(train, items, keys)
     query, item = (code_ids(wanted[name]) for name in PAIR)
-    query_ids = union(query.ids, *(own.query.ids for own in given))
-    others = union(item.ids, *(own.item.ids for own in given))
+    refuse_nested(label_of(test, "test"), item.ids)
+    query_ids = union(query.ids, *(lists.query.ids for lists in given))
+    others = union(item.ids, *(lists.item.ids for lists in given))
     item_ids = pa.concat_arrays([catalogue_ids, others.filter(positions(others, catalogue_ids) < 0)])
     targets = Targets.from_codes(
         query_ids,
@@ -69,11 +84,9 @@ def evaluate(
         item.among(positions(item.ids, item_ids)).take(),
         wanted["value"].cast(pa.float64()).to_numpy() if min_values else None,
     )
-    owners = {variant: own for own in given for variant in own.variants}
-    if not any(len(own.query.ids) for own in given):
-        raise UserError(f"{given[0].label if given else 'recommendations'}: it holds no lists.")
-    for own in given:
-        own.number(query_ids, item_ids, max(settings.k) + int(np.diff(targets.offsets).max()))
+    owners = {variant: lists for lists in given for variant in lists.variants}
+    for lists in given:
+        lists.number(query_ids, item_ids, max(settings.k) + int(np.diff(targets.offsets).max()))
     if stratify and categories is None:
         raise UserError("stratify needs an item table with `categories`.")
     debiaser = Debiaser(targets, strata_of(categories, len(item_ids)) if stratify else None)
@@ -88,15 +101,14 @@ def evaluate(
         fold="all",
         test="logged",
     )
-    warnings = sorted({warning for own in given for warning in own.warnings})
-    for what, theirs in (("query", query), ("item", item)):
-        warnings += spelling_warnings(what, theirs.ids, union(*(getattr(own, what).ids for own in given)))
+    warnings = sorted({warning for lists in given for warning in lists.warnings})
+    warnings += _id_warnings(query.ids, item.ids, given, listings) + _test_warnings(wanted)
     return Result(scores, debiaser, sample_seed, max(settings.k), warnings + scores.warnings)
 
 
 def _settings(k: object, coefs: object, min_values: object, views: Sequence[str], seed: int) -> Evaluation:
-    for view in set(as_list(views)) - set(VIEWS):
-        raise UserError(f"'{view}' is no view. {suggest(view, VIEWS)}")
+    if unknown := sorted(set(as_list(views)) - set(VIEWS)):
+        raise UserError(f"'{unknown[0]}' is no view. {suggest(unknown[0], VIEWS)}")
     ks, coefs, min_values = (np.atleast_1d(np.asarray(given)).tolist() for given in (k, coefs, min_values))
     debiased = coefs if {"iqr", "iqr_sampled"} & set(as_list(views)) else []
     try:
@@ -109,24 +121,83 @@ def _settings(k: object, coefs: object, min_values: object, views: Sequence[str]
     return settings.model_copy(update={"objective": Objective(k=settings.k[0])})
 
 
-def _given_lists(name: str | None, rows: Rows) -> GivenLists:
-    table = columns_of(rows, name or "recommendations", PAIR, ["variant", "rank", "score"])
+def _given_lists(name: str | None, rows: Rows, keys: Mapping[str, Any], folds: set[str]) -> GivenLists:
+    """Adds the folds that the rows name to `folds`."""
+    table = columns_of(rows, name or "recommendations", keys, PAIR, ["variant", "rank", "score", "fold"])
+    folds.update(_folds_of(table))
     return GivenLists(table, label_of(rows, name or "recommendations"), None if name is None else str(name))
 
 
-def _catalogue(train: Rows | None, items: Rows | None) -> tuple[Ids, Catalogue, pa.ChunkedArray | None]:
-    """The catalogue's ids, what is known of them, and their lists of categories."""
-    none = pa.chunked_array([], pa.string())
-    events = dict.fromkeys(PAIR, none) if train is None else columns_of(train, "train", PAIR)
-    described = pa.table({"item_id": none}) if items is None else columns_of(items, "items", PAIR[1:], ["categories"])
+def _folds_of(table: pa.Table) -> set[str]:
+    return set(map(str, table["fold"].unique().to_pylist())) if "fold" in table.column_names else set()
+
+
+def _refuse_several_folds(label: str, listed: set[str], tested: set[str]) -> None:
+    """A user has a list in each fold, and merged they would be one list that no model made."""
+    if listed and len(folds := sorted(listed | tested)) > 1:
+        table = "" if tested else "recommendations:"
+        raise UserError(
+            f"{label}: the lists and the test cover {len(folds)} folds, which cannot be scored as one. Keep one, as "
+            f"""with --where "{table}fold = '{folds[0]}'", or name the file in a study, which scores each fold apart."""
+        )
+
+
+class Listing(NamedTuple):
+    """The distinct ids of one role in `train` or `items`."""
+
+    table: str
+    role: str
+    ids: Ids
+
+
+def _id_warnings(queries: Ids, targets: Ids, given: Sequence[GivenLists], listings: Sequence[Listing]) -> list[str]:
+    listed = {"user": union(*(lists.query.ids for lists in given)), "item": union(*(lists.item.ids for lists in given))}
+    joins = [check_join("user", "the test", queries, lists.label, lists.query.ids) for lists in given]
+    # Good lists may well hold few of the test's items, and a test may well be of new users.
+    joins.append(check_join("item", "the test", targets, "the lists", listed["item"], poor=0))
+    joins += [
+        check_join(role, "the lists", listed[role], table, ids, poor=NEVER if role == "user" else POOR)
+        for table, role, ids in listings
+    ]
+    return [join.warning for join in joins if join.warning]
+
+
+def _test_warnings(test: pa.Table) -> list[str]:
+    warnings = []
+    if "judgement" in test.column_names and (
+        zeros := pc.sum(pc.less_equal(test["judgement"].cast("double"), 0)).as_py()
+    ):
+        warnings.append(
+            f"{zeros:,} rows of the test have a relevance or value of 0 or less, and every row counts as a target. "
+            'If those are misses, leave them out, as with --where "test:relevance::DOUBLE > 0".'
+        )
+    if len(folds := _folds_of(test)) > 1:
+        warnings.append(f"The test names {len(folds)} folds and the lists none, so all its rows judge the same lists.")
+    return warnings
+
+
+def _catalogue(
+    train: Rows | None, items: Rows | None, keys: Mapping[str, Mapping[str, Any]]
+) -> tuple[Ids, Catalogue, pa.ChunkedArray | None, list[Listing]]:
+    """The catalogue's ids, what is known of them, their lists of categories, and the ids of each table."""
+    events = described = pa.table(dict.fromkeys(PAIR, pa.array([], pa.string())))
+    if train is not None:
+        events = columns_of(train, "train", keys["train"], PAIR)
+    if items is not None:
+        described = columns_of(items, "items", keys["items"], ["item_id"], ["categories"])
     user, item, listed = code_ids(events["query_id"]), code_ids(events["item_id"]), code_ids(described["item_id"])
+    listings = [
+        Listing("train", "user", user.ids),
+        Listing("train", "item", item.ids),
+        Listing("items", "item", listed.ids),
+    ]
     ids = union(item.ids, listed.ids)
     pairs = np.unique(user.take().astype(np.int64) * len(ids) + item.among(positions(item.ids, ids)).take())
     popularity = np.bincount(pairs % max(len(ids), 1), minlength=len(ids))
     if "categories" not in described.column_names:
-        return ids, Catalogue(popularity, len(user.ids)), None
+        return ids, Catalogue(popularity, len(user.ids)), None, listings
     categories = _categories(listed.among(positions(listed.ids, ids)).take(), described["categories"], len(ids))
-    return ids, Catalogue(popularity, len(user.ids), category_matrix(categories)), categories
+    return ids, Catalogue(popularity, len(user.ids), category_matrix(categories)), categories, listings
 
 
 def _categories(item: Ints, given: pa.ChunkedArray, n_items: int) -> pa.ChunkedArray:

@@ -1,8 +1,9 @@
 """The user's frames or files as Arrow columns, and their ids as numbers."""
 
 import os
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
 
-from recsys_pipeline.arrays import Ids, Ints, positions
-from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.logs.delimited import same_name
-from recsys_pipeline.logs.outside import MAY_BE_BLANK, NUMBERS, read_outside, usual_names
+from recsys_pipeline.api.file_options import outside_table
+from recsys_pipeline.arrays import Ids, Ints
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.logs.names import first_named
+from recsys_pipeline.logs.nesting import NESTED, is_nested
+from recsys_pipeline.logs.outside import LIST_NAMES, MAY_BE_BLANK, NUMBERS, no_column, read_outside, usual_names
+from recsys_pipeline.logs.reader import QUOTED_CHARACTERS
 
 Rows: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
@@ -21,21 +25,31 @@ TABLE_SPAN = 50_000_000  # integer ids within such a range are looked up in a ta
 
 
 def label_of(rows: Rows, what: str) -> str:
-    return what if isinstance(rows, pd.DataFrame) else os.fspath(rows)
+    return os.fspath(rows) if isinstance(rows, str | os.PathLike) else what
 
 
-def columns_of(rows: Rows, what: str, required: Sequence[str], optional: Sequence[str] = ()) -> pa.Table:
+def columns_of(
+    rows: Rows, what: str, keys: Mapping[str, Any], required: Sequence[str], optional: Sequence[str] = ()
+) -> pa.Table:
+    """`keys` say how to read a file. For a frame, only their `columns` count."""
+    if isinstance(rows, str | os.PathLike):
+        return read_outside(outside_table(rows, keys), required, optional)
     if not isinstance(rows, pd.DataFrame):
-        return read_outside(os.fspath(rows), required, optional)
+        raise UserError(f"{what}: give a pandas frame or a path, and not a {type(rows).__name__}.")
+    rows, stated = rows.rename(columns=str), outside_table(what, keys).columns
+    items = first_named(rows.columns, [*usual_names("item_id", stated), *LIST_NAMES])
+    if items and len(rows) and _is_list(rows[items].iloc[0]):
+        return _columns_of_lists(rows, what, stated, required, optional)
     columns: dict[str, pa.Array] = {}
     for role in (*required, *optional):
-        name = next((own for usual in usual_names(role) for own in rows if same_name(str(own), usual)), None)
+        name = first_named(rows.columns, usual_names(role, stated))
         if name is None and role in required:
-            wanted = role.replace("query", "user")
-            raise UserError(f"{what}: there is no column '{wanted}'. {suggest(wanted, map(str, rows))}")
+            raise no_column(what, role, stated, list(rows.columns))
         if name is None or (role == "score" and "rank" in columns):
             continue
         column = rows[name]
+        if role == "judgement":
+            column = pd.to_numeric(column, errors="coerce")
         if role in NUMBERS and not pd.api.types.is_numeric_dtype(column):
             raise UserError(f"{what}: the column '{name}' must hold numbers.")
         if column.dtype == object and role != "categories":
@@ -44,6 +58,32 @@ def columns_of(rows: Rows, what: str, required: Sequence[str], optional: Sequenc
         if columns[role].null_count and role not in MAY_BE_BLANK:
             raise UserError(f"{what}: '{name}' is missing in row {column.isna().idxmax()}. Mend or remove that row.")
     return pa.table(columns)
+
+
+def _is_list(cell: object) -> bool:
+    return isinstance(cell, list | tuple | set | np.ndarray) or (str(cell)[:1] == "[" and is_nested(str(cell)))
+
+
+def _columns_of_lists(
+    rows: pd.DataFrame, what: str, stated: Mapping[str, str], required: Sequence[str], optional: Sequence[str]
+) -> pa.Table:
+    """A frame with lists in its cells is read as a file would be, so that both follow the same rules."""
+    with tempfile.TemporaryDirectory(prefix="recsys-") as folder:
+        path = os.path.join(folder, "rows.parquet")
+        try:
+            rows.to_parquet(path, index=False)
+            return read_outside(outside_table(path, {"columns": stated}), required, optional)
+        except pa.ArrowException as error:
+            raise UserError(f"{what}: its lists mix types ({error.args[0]}). Give one row for each item.") from None
+        except UserError as error:
+            raise UserError(str(error).replace(f"{path} line", f"{what} row").replace(path, what)) from None
+
+
+def refuse_nested(label: str, ids: Ids) -> None:
+    nested = ids.filter(pc.match_substring_regex(ids, f"^(?:{NESTED})$"))
+    if len(nested):
+        cell = nested[0].as_py()[:QUOTED_CHARACTERS]
+        raise UserError(f"{label}: {cell} is a list or an object, and no id. Give one row for each element.")
 
 
 class Coded(NamedTuple):
@@ -92,19 +132,9 @@ def union(*ids: Ids) -> Ids:
     return pa.concat_arrays([pa.array([], pa.string()), *ids]).unique().sort()
 
 
-def spelling_warnings(what: str, tested: Ids, listed: Ids) -> list[str]:
-    """Ids are text, so 17850.0 is not 17850. Where that looks unintended, say so."""
-    missing, spare = (own.filter(positions(own, other) < 0) for own, other in ((tested, listed), (listed, tested)))
-    plain = [
-        pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(own, "NFKD")), r"\.0+$", "")
-        for own in (missing, spare)
-    ]
-    if len(twins := np.flatnonzero((found := positions(*plain)) >= 0)):
-        example = f"{missing[twins[0]].as_py()!a} and {spare[found[twins[0]]].as_py()!a}"
-        return [f"{len(twins):,} {what} ids do not match, because the test and the lists spell them as {example}."]
-    if len(missing) == len(tested):
-        return [f"No {what} of the test, such as '{tested[0]}', is in any list. Are ids spelled alike?"]
-    return []
+def _present_reference(raw: Ints, base: int, size: int) -> Ints:
+    """What `_present` computes, in plain NumPy."""
+    return np.isin(np.arange(base, base + size), raw).astype(np.uint8)
 
 
 @njit(cache=True, nogil=True)
@@ -113,6 +143,11 @@ def _present(raw: Ints, base: int, size: int) -> Ints:
     for value in raw:
         present[np.uint64(value - base)] = 1
     return present
+
+
+def _look_up_reference(raw: Ints, base: int, lookup: Ints) -> Ints:
+    """What `_look_up` computes, in plain NumPy."""
+    return lookup[raw - base]
 
 
 @njit(cache=True, nogil=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from recsys_pipeline.api.frames import code_ids, union
+from recsys_pipeline.api.frames import code_ids, refuse_nested, union
 from recsys_pipeline.arrays import Floats, Ids, Ints, offsets_of, positions
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.metrics.engine import in_threads
@@ -23,9 +23,11 @@ class GivenLists:
         self.query, self.item, *variant = in_threads(
             code_ids, table.select(["query_id", "item_id"] + ["variant"] * named)
         )
+        refuse_nested(label, self.item.ids)
         self._ranked = "rank" in table.column_names
         self._order = table["rank" if self._ranked else "score"].to_numpy()
-        self._first = self._first_rank() if self._ranked else 1
+        if self._ranked:
+            self._check_ranks()
         self._rows: dict[str, slice | Ints] = {name or ONLY_VARIANT: slice(None)}
         if variant:
             names = union(variant[0].ids)
@@ -44,7 +46,10 @@ class GivenLists:
         query, item, order = self._query.take(rows), self._item.take(rows), self._order[rows]
         lists, tied = None, False
         if self._ranked:
-            lists, tied = self._fill(query, item, order, self._first)
+            first = int(order.min(initial=1))  # each variant's program may count in its own way
+            if first == 0:
+                self.warnings.add(f"The ranks of '{variant}' start at 0, which is taken as the first place.")
+            lists, tied = self._fill(query, item, order, first)
         if lists is None or tied:
             if tied:
                 self.warnings.add("Some items share a rank, so their ids order them. Is a `variant` column missing?")
@@ -73,16 +78,13 @@ class GivenLists:
         starts = np.flatnonzero(np.diff(query, prepend=-1))
         return query, item, np.arange(len(query)) - np.repeat(starts, np.diff(starts, append=len(query))) + 1
 
-    def _first_rank(self) -> int:
+    def _check_ranks(self) -> None:
         ranks = self._order
         lowest = ranks.min(initial=1)
         if lowest < 0 or (ranks.dtype.kind == "f" and not (np.isfinite(ranks) & (ranks == np.floor(ranks))).all()):
             raise UserError(
                 f"{self.label}: ranks must be whole numbers from 1. If these are scores, name them `score`."
             )
-        if lowest == 0:
-            self.warnings.add("Ranks start at 0, which is taken as the first place.")
-        return int(lowest)
 
 
 def _rows_by_group(group: Ints, n_groups: int) -> Sequence[slice | Ints]:
@@ -94,9 +96,19 @@ def _rows_by_group(group: Ints, n_groups: int) -> Sequence[slice | Ints]:
     return np.split(order, offsets_of(group, n_groups)[1:-1])[:n_groups]
 
 
+def _place_reference(query: Ints, item: Ints, rank: Ints, first: int, lists: Ints) -> bool:
+    """What `_place` does, in plain Python."""
+    asked: dict[tuple[int, int], set[int]] = {}
+    for row, listed, place in zip(query, item, rank - first, strict=True):
+        if place < lists.shape[1]:
+            lists[row, place] = listed
+            asked.setdefault((row, place), set()).add(listed)
+    return any(len(rivals) > 1 for rivals in asked.values())
+
+
 @njit(cache=True, nogil=True)
 def _place(query: Ints, item: Ints, rank: Ints, first: int, lists: Ints) -> bool:
-    """Whether two items asked for one place."""
+    """Put each item at its place in `lists`, and say whether two asked for one place."""
     tied = False
     for row in range(len(query)):
         if rank[row] - first < lists.shape[1]:
@@ -106,8 +118,22 @@ def _place(query: Ints, item: Ints, rank: Ints, first: int, lists: Ints) -> bool
     return tied
 
 
+def _blank_repeats_reference(lists: Ints) -> int:
+    """What `_blank_repeats` does, in plain Python."""
+    repeats = [
+        (query, place)
+        for query, items in enumerate(lists.tolist())
+        for place, item in enumerate(items)
+        if item >= 0 and item in items[:place]
+    ]
+    for query, place in repeats:
+        lists[query, place] = -1
+    return len(repeats)
+
+
 @njit(cache=True, nogil=True)
 def _blank_repeats(lists: Ints, n_items: int) -> int:
+    """Empty the later places of an item that a list repeats, and count them."""
     listed_for = np.full(n_items, -1, np.int32)
     repeats = 0
     for query in range(len(lists)):

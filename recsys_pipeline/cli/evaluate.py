@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from recsys_pipeline.cli import file_options as files
 from recsys_pipeline.errors import UserError
 
 
@@ -27,11 +28,27 @@ def evaluate(
     debiased_test: Annotated[
         bool, typer.Option("--debiased-test", help="Print the debiased test instead (default coefficient: 1.5).")
     ] = False,
+    column: files.ColumnOption = None,
+    header: files.HeaderOption = None,
+    file_format: files.FormatOption = None,
+    delimiter: files.DelimiterOption = None,
+    encoding: files.EncodingOption = None,
+    quote: files.QuoteOption = None,
+    escape: files.EscapeOption = None,
+    multiline: files.MultilineOption = None,
+    unnest: files.UnnestOption = None,
+    separator: files.SeparatorOption = None,
+    missing: files.MissingOption = None,
+    where: files.WhereOption = None,
 ) -> None:
-    """Score lists that were made anywhere. Prints the metrics table, as CSV when piped."""
+    """Score lists that were made anywhere. Prints the metrics table, as CSV when piped.
+
+    A flag for reading files holds for every table, unless its value starts with one's name: `--column test:item=sku`.
+    """
     import pyarrow as pa
 
     from recsys_pipeline.api.evaluate import evaluate as score
+    from recsys_pipeline.api.file_options import TABLES
     from recsys_pipeline.cli.output import err, print_rows, warn
     from recsys_pipeline.study.evaluation import DEFAULT_IQR_COEFS, DEFAULT_K
 
@@ -50,6 +67,12 @@ def evaluate(
         min_values=min_value or (),
         stratify=stratify,
         sample_seed=sample_seed,
+        options=files.file_keys(
+            {"column": column, "header": header, "format": file_format, "delimiter": delimiter, "encoding": encoding}
+            | {"quote": quote, "escape": escape, "multiline": multiline, "unnest": unnest, "separator": separator}
+            | {"missing": missing, "where": where},
+            TABLES,
+        ),
     )
     frame = result.metrics
     if per_query:

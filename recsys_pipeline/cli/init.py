@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from recsys_pipeline.cli import file_options as files
 from recsys_pipeline.errors import UserError, suggest
 
 
@@ -16,11 +17,19 @@ def init(
         str | None, typer.Option(metavar="NAME", help="coveo, kuairand, kuairec, movielens, rectools or retailrocket.")
     ] = None,
     output: Annotated[Path, typer.Option(metavar="FILE", help="The study to write.")] = Path("study.toml"),
-    column: Annotated[
-        list[str] | None, typer.Option(metavar="ROLE=NAME", help="State a column, as in item=sku. May be repeated.")
-    ] = None,
-    header: Annotated[str | None, typer.Option(metavar="A,B,C", help="Names for a file without a header.")] = None,
     time_format: Annotated[str | None, typer.Option(help="As strptime has it, such as %d/%m/%Y.")] = None,
+    column: files.ColumnOption = None,
+    header: files.HeaderOption = None,
+    file_format: files.FormatOption = None,
+    delimiter: files.DelimiterOption = None,
+    encoding: files.EncodingOption = None,
+    quote: files.QuoteOption = None,
+    escape: files.EscapeOption = None,
+    multiline: files.MultilineOption = None,
+    unnest: files.UnnestOption = None,
+    separator: files.SeparatorOption = None,
+    missing: files.MissingOption = None,
+    where: files.WhereOption = None,
 ) -> None:
     """Look at a log, write a commented study for it, and say what was guessed."""
     from recsys_pipeline.api.drafting import draft_study
@@ -30,12 +39,16 @@ def init(
 
     if output.exists():
         raise UserError(f"{output} exists, and is left as it is. Pass --output with another name.")
-    columns = {role: name for role, _, name in (own.partition("=") for own in column or [])}
-    for role in set(columns) - set(NAMES):
-        raise UserError(f"--column takes ROLE=NAME, and '{role}' is no role. {suggest(role, NAMES)}")
-    stated = {"preset": preset, "header": header and header.split(","), "columns": columns, "time_format": time_format}
+    stated = {key: value for key, value in (("preset", preset), ("time_format", time_format)) if value}
+    stated |= files.file_keys(
+        {"column": column, "header": header, "format": file_format, "delimiter": delimiter, "encoding": encoding}
+        | {"quote": quote, "escape": escape, "multiline": multiline, "unnest": unnest, "separator": separator}
+        | {"missing": missing, "where": where}
+    )
+    if unknown := sorted(set(stated.get("columns", ())) - set(NAMES)):
+        raise UserError(f"--column takes ROLE=NAME, and '{unknown[0]}' is no role. {suggest(unknown[0], NAMES)}")
     with tempfile.TemporaryDirectory() as scratch:
-        draft = draft_study(log, output, {key: own for key, own in stated.items() if own}, Store(Path(scratch)))
+        draft = draft_study(log, output, stated, Store(Path(scratch)))
     output.write_text(draft.text(), encoding="utf-8")
     for guess in draft.guesses.values():
         err.print(f"- {guess}")

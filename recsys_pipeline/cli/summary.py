@@ -10,13 +10,25 @@ from recsys_pipeline.pipeline.stages.comparison import power
 from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
 from recsys_pipeline.pipeline.stages.verdict import verdict
 from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.store.tables import read_table
 from recsys_pipeline.study.evaluation import Objective
 
 LEADERS = 5
 COLUMNS = ["variant", "value", "low", "high", "distinguishable"]
 
 
+def _print_row_counts(project: Project) -> None:
+    paths = [project.store.path(file) for file in project.table_files().get("row_counts", [])]
+    if paths:
+        totals = read_table(paths).to_pandas().groupby("source")[["read", "rejected", "left_out"]].sum()
+        for source, read, rejected, left_out in totals.itertuples():
+            err.print(
+                f"Rows of the {source}: {read:,} read, {rejected:,} rejected, {left_out:,} left out by the study."
+            )
+
+
 def print_summary(project: Project, report: Path | None) -> None:
+    _print_row_counts(project)
     err.print("{fitted:,} fitted, {reused:,} reused, {failed:,} failed.".format(**trial_counts(project)))
     context = Context(project)
     if ranked := context.find(leaderboard):

@@ -8,18 +8,17 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from recsys_pipeline.logs.reader import open_table
-from recsys_pipeline.logs.times import time_fault_sql, time_sql
+from recsys_pipeline.logs.reader import RowCount, open_table
+from recsys_pipeline.logs.times import is_plausible_sql, time_fault_sql, time_sql
 from recsys_pipeline.sql import Connection, literal, row, stream
-from recsys_pipeline.study.sources import Log
+from recsys_pipeline.study.sources import ID_ROLES, Log
 
 UNTIMED = "all"  # the one partition of a log without times
 
 
 @dataclass(frozen=True)
 class ParsedFile:
-    rows: int
-    left_out: int  # by `where`, `start` or `end`, or as duplicates
+    count: RowCount
     last_day: date | None
     rejected: pa.Table  # file, line, reason
 
@@ -31,30 +30,34 @@ def parse_events(db: Connection, path: str, log: Log, name: str) -> ParsedFile:
     in_period = [f"time >= {literal(log.moment(log.start))}"] if log.start else []
     in_period += [f"time < {literal(log.moment(log.end))}"] if log.end else []
     with open_table(db, path, log, log.named_columns, name) as table:
-        time, event, value = table.column(roles.time), table.column(roles.event), table.column(roles.value)
+        texts = ", ".join(f"{table.role(role, column)} AS _{role}" for role, column in log.roles.items())
+        # A guest's row that has no session either belongs to nobody. The study has said so, so it is no fault.
+        declared = f"{table.is_placeholder('user', roles.user)} OR {table.is_placeholder('session', roles.session)}"
         db.execute(f"""
             CREATE OR REPLACE TABLE parsed AS
-            WITH typed AS (
-                SELECT {time_sql(time, log.time_format)} AS time,
-                    {table.column(roles.user)} AS user_id, {table.column(roles.session)} AS session_id,
-                    {table.column(roles.item)} AS item_id,
-                    {f"CASE {event} {renamed} ELSE {event} END" if renamed else event} AS event,
-                    {table.number(value)} AS value,
-                    CASE lower(coalesce({table.column(roles.exposure)}, 'logged'))
+            WITH texts AS (SELECT {texts} {table.extras()}, _row, _shape, _wanted, {declared} AS _declared FROM source),
+            typed AS (
+                SELECT {time_sql("_time", log.time_format, log.timezone == "UTC")} AS time,
+                    _user AS user_id, _session AS session_id, _item AS item_id,
+                    {f"CASE _event {renamed} ELSE _event END" if renamed else "_event"} AS event,
+                    {table.number("_value")} AS value,
+                    CASE lower(coalesce(_exposure, 'logged'))
                         WHEN 'logged' THEN 'logged' WHEN '0' THEN 'logged' WHEN 'false' THEN 'logged'
                         WHEN 'random' THEN 'random' WHEN '1' THEN 'random' WHEN 'true' THEN 'random'
-                    END AS exposure {table.extras(log)},
-                    _row, _shape, _wanted, {time} AS _time, {value} AS _value
-                FROM source
+                    END AS exposure,
+                    * EXCLUDE (_user, _session, _item, _event, _exposure)
+                FROM texts
             )
-            SELECT * EXCLUDE (_shape, _wanted, _time, _value),
-                _wanted AND coalesce({" AND ".join(in_period) or "true"}, true) AS _wanted,
+            SELECT * EXCLUDE (_shape, _wanted, _declared, _time, _value),
+                _shape IS NOT NULL OR (_wanted AND coalesce({" AND ".join(in_period) or "true"}, true)
+                    AND NOT (_declared AND user_id IS NULL AND session_id IS NULL)) AS _wanted,
                 CASE
                     WHEN _shape IS NOT NULL THEN _shape
                     WHEN user_id IS NULL AND session_id IS NULL THEN 'no user or session id'
+                    {" ".join(table.nested_fault(log.roles[role], f"{role}_id") for role in ID_ROLES)}
                     WHEN {roles.time is not None} AND _time IS NULL THEN 'no time'
-                    WHEN _time IS NOT NULL AND NOT coalesce(isfinite(time), false)
-                        THEN {time_fault_sql("_time", log.time_format)}
+                    WHEN _time IS NOT NULL AND NOT coalesce({is_plausible_sql("time")}, false)
+                        THEN {time_fault_sql("_time", "time", log.time_format)}
                     WHEN _value IS NOT NULL AND NOT coalesce(isfinite(value), false)
                         THEN _value || ' is not a plain number'
                     WHEN exposure IS NULL THEN 'the exposure is neither logged nor random'
@@ -68,7 +71,19 @@ def parse_events(db: Connection, path: str, log: Log, name: str) -> ParsedFile:
         """SELECT count(*), count(*) FILTER (NOT _wanted), (max(time) FILTER (_wanted AND _fault IS NULL))::DATE
         FROM parsed""",
     )
-    return ParsedFile(rows, left_out, last_day, rejected)
+    return ParsedFile(
+        RowCount(table.path, rows - left_out - len(rejected), len(rejected), left_out), last_day, rejected
+    )
+
+
+def id_counts_sql(log: Log, events: str) -> str:
+    """role, id and events, for the items and for the users or else the sessions."""
+    owner = "user" if log.columns.user else "session"
+    return " UNION ALL ".join(
+        f"""SELECT '{role}' AS role, {role}_id AS id, count(*) AS events FROM {events}
+        WHERE {role}_id NOT NULL GROUP BY id"""
+        for role in (owner, "item")
+    )
 
 
 def events_by_week(db: Connection, log: Log) -> Iterator[tuple[str, pa.RecordBatchReader]]:

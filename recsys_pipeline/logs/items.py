@@ -1,14 +1,17 @@
 """The item table and the user table."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.logs.reader import TextTable, open_table
-from recsys_pipeline.sql import Connection, arrow, identifier, scalar
+from recsys_pipeline.logs.nesting import list_sql
+from recsys_pipeline.logs.reader import RowCount, TextTable, open_table
+from recsys_pipeline.sql import Connection, arrow, identifier, literal, row, scalar
 from recsys_pipeline.study.sources import Items, Source, Users
 
+QUOTED_ELEMENT = r"""[\[,]\s*['"]"""
 NO_ITEMS = pa.schema(
     [
         ("item_id", pa.string()),
@@ -21,49 +24,69 @@ NO_ITEMS = pa.schema(
 NO_USERS = pa.schema([("user_id", pa.string())]).empty_table()
 
 
+@dataclass(frozen=True)
+class Listing:
+    """An item or user table."""
+
+    rows: pa.Table  # one for each id
+    rejected: pa.Table
+    counts: list[RowCount]
+
+
 def categories_sql(text: str) -> str:
-    """`a|b` or `[a, b]` as a sorted list."""
-    return f"""list_sort(list_distinct([nullif(trim(name, ' ''"'), '') FOR name IN
-        CASE WHEN {text} LIKE '[%]' THEN string_split({text}[2:-2], ',') ELSE string_split({text}, '|') END]))"""
+    """`a|b`, `[a, b]` or `["a, b", "c"]` as a sorted list."""
+    is_quoted = f"regexp_matches({text}, {literal(QUOTED_ELEMENT)})"
+    names = f"""CASE WHEN {text} NOT LIKE '[%]' THEN string_split({text}, '|')
+        WHEN json_valid({text}) AND {text} LIKE '[[%' THEN json_extract_string({text}, '$[*][*]')
+        WHEN {is_quoted} THEN {list_sql(text)} ELSE string_split({text}[2:-2], ',') END"""
+    return f"list_sort(list_distinct([nullif(trim(name), '') FOR name IN {names}]))"
 
 
-def read_items(db: Connection, files: Mapping[str, str], items: Items) -> tuple[pa.Table, pa.Table]:
-    """One row per item, and the rejected rows. `files` gives each file's local path."""
+def read_items(db: Connection, files: Mapping[str, str], items: Items) -> Listing:
+    """`files` gives each file's local path."""
 
-    def fault(table: TextTable, source: Items) -> str:
-        vector = table.column(source.columns.vector)
+    def fault(table: TextTable) -> str:
+        vector = table.column(table.source.roles["vector"])
         broken = f"{vector} IS NOT NULL AND TRY_CAST({vector} AS FLOAT[]) IS NULL"
-        return f"CASE WHEN {broken} THEN 'the vector is not written as [0.1, -0.2]' END"
+        return f"WHEN {broken} THEN 'the vector is not written as [0.1, -0.2]'"
 
-    rejected = _gather(db, files, items, "item", fault)
+    rejected, counts = _gather(db, files, items, "item", fault)
     db.execute(f"""CREATE OR REPLACE TABLE typed AS SELECT * REPLACE (
         {categories_sql("categories")} AS categories, nullif(vector::FLOAT[], []) AS vector) FROM merged""")
     if len(lengths := scalar(db, "SELECT list(DISTINCT len(vector)) FILTER (vector NOT NULL) FROM typed") or []) > 1:
         raise UserError(f"{next(iter(files))}: vectors have the lengths {sorted(lengths)}. Give all one length.")
-    return arrow(db, "FROM typed ORDER BY item_id"), rejected
+    return Listing(arrow(db, "FROM typed ORDER BY item_id"), rejected, counts)
 
 
-def read_users(db: Connection, files: Mapping[str, str], users: Users) -> tuple[pa.Table, pa.Table]:
-    rejected = _gather(db, files, users, "user", lambda table, source: "NULL")
-    return arrow(db, "FROM merged ORDER BY user_id"), rejected
+def read_users(db: Connection, files: Mapping[str, str], users: Users) -> Listing:
+    rejected, counts = _gather(db, files, users, "user", lambda table: "")
+    return Listing(arrow(db, "FROM merged ORDER BY user_id"), rejected, counts)
 
 
-def _gather(db: Connection, files: Mapping[str, str], source: Source, role: str, fault: Callable[..., str]) -> pa.Table:
+def _gather(
+    db: Connection, files: Mapping[str, str], source: Source, key_role: str, fault: Callable[[TextTable], str]
+) -> tuple[pa.Table, list[RowCount]]:
     """Define `merged`. Where an id has several rows, each column takes its most frequent value."""
-    rejected = []
+    rejected, counts = [], []
     for number, (name, path) in enumerate(files.items()):
-        own = source.for_file(name)
-        with open_table(db, path, own, own.named_columns, name) as table:
-            roles = own.roles
-            key = table.column(roles.pop(role))
-            columns = "".join(f", {table.column(column)} AS {other}" for other, column in roles.items())
+        settings = source.for_file(name)
+        with open_table(db, path, settings, settings.named_columns, name) as table:
+            roles = settings.roles
+            key_column = roles.pop(key_role)
+            key = table.column(key_column)
+            columns = "".join(f", {table.role(role, column)} AS {role}" for role, column in roles.items())
             db.execute(f"""
                 {"INSERT INTO listed" if number else "CREATE OR REPLACE TABLE listed AS"}
-                SELECT {number} AS _file, _row, {key} AS {role}_id {columns} {table.extras(own)},
-                    coalesce(_shape, CASE WHEN {key} IS NULL THEN 'no {role} id' END, {fault(table, own)}) AS _fault
-                FROM source WHERE _wanted""")
-            rejected.append(table.rejected(db, f"(FROM listed WHERE _file = {number})"))
-    others = map(identifier, db.table("listed").columns[3:-1])
+                SELECT {number} AS _file, _row, _wanted AND NOT {table.is_placeholder(key_role, key_column)} AS _wanted,
+                    CASE WHEN _shape NOT NULL THEN _shape WHEN {key} IS NULL THEN 'no {key_role} id'
+                        {table.nested_fault(key_column, key)} {fault(table)} END AS _fault,
+                    {key} AS {key_role}_id {columns} {table.extras()}
+                FROM source""")
+            rejected.append(table.rejected(db, f"(FROM listed WHERE _file = {number} AND _wanted)"))
+        rows, left_out = row(db, f"SELECT count(*), count(*) FILTER (NOT _wanted) FROM listed WHERE _file = {number}")
+        counts.append(RowCount(table.path, rows - left_out - len(rejected[-1]), len(rejected[-1]), left_out))
+    others = [identifier(column) for column in db.table("listed").columns[5:]]
     modes = "".join(f", mode({column} ORDER BY {column}) AS {column}" for column in others)
-    db.execute(f"CREATE OR REPLACE VIEW merged AS SELECT {role}_id {modes} FROM listed WHERE _fault IS NULL GROUP BY 1")
-    return pa.concat_tables(rejected)
+    db.execute(f"""CREATE OR REPLACE VIEW merged AS
+        SELECT {key_role}_id {modes} FROM listed WHERE _wanted AND _fault IS NULL GROUP BY 1""")
+    return pa.concat_tables(rejected), counts

@@ -1,22 +1,29 @@
 """Finding the user's files, and opening one as a table of text."""
 
-from collections.abc import Iterator, Sequence
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
+from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.locations import matching_files
-from recsys_pipeline.logs.delimited import Dialect, find_dialect, same_name
-from recsys_pipeline.sql import Connection, arrow, identifier, literal
+from recsys_pipeline.locations import delta_root, matching_files
+from recsys_pipeline.logs.formats import Scan, scan_file
+from recsys_pipeline.logs.names import first_named, same_name
+from recsys_pipeline.logs.nesting import is_nested_sql, unnest_sql
+from recsys_pipeline.logs.text import is_empty
+from recsys_pipeline.sql import Connection, arrow, identifier, literal, literals
 from recsys_pipeline.study.sources import Source
 
-UNREADABLE = {".zip", ".bz2", ".xz", ".7z", ".tar", ".xls", ".xlsx", ".ods", ".pkl", ".pickle"}
 BLANKS = " \t\r\n\u00a0"
-OWN_COLUMNS = ("_row", "_shape", "_wanted")
+BOOKKEEPING = ("_row", "_shape", "_wanted", "_place")
+NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
+QUOTED_CHARACTERS = 60
 
 
 def find_files(source: Source) -> list[str]:
@@ -30,105 +37,151 @@ def find_files(source: Source) -> list[str]:
     return sorted(found)
 
 
+def without_empty_parts(files: Mapping[str, str]) -> dict[str, str]:
+    """`files` gives each file's local path. If all are empty they all stay, and reading the first says so."""
+    return {name: path for name, path in files.items() if not is_empty(path)} or dict(files)
+
+
+@dataclass(frozen=True)
+class RowCount:
+    """What became of a file's rows."""
+
+    file: str
+    read: int
+    rejected: int
+    left_out: int  # by the study's own rules
+
+
 @dataclass(frozen=True)
 class TextTable:
     """A file as the view `source`: its columns as text, `_row`, `_wanted` (by `where`) and `_shape` (a fault)."""
 
     path: str
     columns: tuple[str, ...]
-    dialect: Dialect | None
+    source: Source
+    scan: Scan
 
     def find(self, names: Sequence[str]) -> str | None:
         """The first of these columns that the file has."""
-        return next((own for name in names for own in self.columns if same_name(own, name)), None)
+        return first_named(self.columns, names)
 
     def column(self, name: str | None) -> str:
         """SQL for a column's trimmed text, which is null where blank."""
         if name is None:
             return "NULL::VARCHAR"
-        if not (own := self.find([name])):
-            raise UserError(f"{self.path}: there is no column '{name}'. {suggest(name, self.columns)}")
-        if self.dialect and sum(same_name(other, name) for other in self.dialect.header) > 1:
+        if not (found := self.find([name])):
+            raise _no_column(self.path, name, self.columns)
+        if sum(same_name(other, name) for other in self.scan.header) > 1:
             raise UserError(f"{self.path}: two columns are named '{name}'. Rename one.")
-        return f"nullif(trim({identifier(own)}, {literal(BLANKS)}), '')"
+        return f"nullif(trim({identifier(found)}, {literal(BLANKS)}), '')"
+
+    def is_placeholder(self, role: str, name: str | None) -> str:
+        """SQL for whether a cell holds what `missing` declares."""
+        placeholders = self.source.placeholders(role)
+        return (
+            f"coalesce(list_contains({literals(placeholders)}, {self.column(name)}), false)"
+            if placeholders
+            else "false"
+        )
+
+    def role(self, role: str, name: str | None) -> str:
+        """As `column`, but null for a placeholder too."""
+        if not self.source.placeholders(role):
+            return self.column(name)
+        return f"CASE WHEN NOT {self.is_placeholder(role, name)} THEN {self.column(name)} END"
+
+    def is_nested(self, name: str, text: str) -> str:
+        """SQL for whether a column's text is a list or an object."""
+        remade = first_named([*self.source.unnest, *self.source.derive], [name])
+        return f"{text} NOT NULL" if first_named(self.scan.nested, [name]) and not remade else is_nested_sql(text)
+
+    def nested_fault(self, name: str | None, text: str) -> str:
+        """A WHEN clause that keeps a list or an object from being taken for an id."""
+        if name is None:
+            return ""
+        cure = f' is a list or an object, and no id. Set `unnest` to "{name}" to read each element as a row'
+        if first_named(self.source.unnest, [name]):
+            cure = " is a list or an object, and no id. Name one of its keys as the column, or use `derive`"
+        return f"WHEN {self.is_nested(name, text)} THEN left({text}, {QUOTED_CHARACTERS}) || {literal(cure)}"
 
     def number(self, text: str) -> str:
         """Null where the text is no number. A comma is a decimal mark, unless it might separate thousands."""
-        ambiguous = "false" if self.dialect and self.dialect.delimiter == ";" else rf"{text} ~ '-?[1-9]\d?\d?,\d{{3}}'"
+        ambiguous = "false" if self.scan.delimiter == ";" else rf"{text} ~ '-?[1-9]\d?\d?,\d{{3}}'"
         return f"""coalesce(TRY_CAST({text} AS DOUBLE),
             CASE WHEN NOT {ambiguous} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END,
             CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"""
 
-    def extras(self, source: Source) -> str:
-        return "".join(f", {self.column(name)} AS {identifier('extra_' + name)}" for name in source.extra)
+    def extras(self) -> str:
+        return "".join(f", {self.column(name)} AS {identifier('extra_' + name)}" for name in self.source.extra)
 
     def rejected(self, db: Connection, rows: str, limit: int | None = None) -> pa.Table:
         """The table `rejected`, for those of `rows` that have a `_fault`."""
-        faults = arrow(
+        return arrow(
             db,
             f"""SELECT {literal(self.path)} AS file, _row AS line, _fault::VARCHAR AS reason FROM {rows}
             WHERE _fault IS NOT NULL ORDER BY ALL LIMIT {limit or "NULL"}""",
         )
-        if not self.dialect or not faults.num_rows:
-            return faults
-        return faults.set_column(1, "line", pa.array(self.dialect.lines(faults["line"].to_pylist()), pa.int64()))
 
 
 @contextmanager
 def open_table(
-    db: Connection, path: str, source: Source, expected: Sequence[str], name: str | None = None
+    db: Connection, path: str, source: Source, expected: Sequence[str], name: str | None = None, below: str = ""
 ) -> Iterator[TextTable]:
-    """`expected` names help to find the header. In the block, what DuckDB cannot read becomes a message."""
-    name, suffixes = name or path, {suffix.lower() for suffix in Path(path).suffixes}
-    if suffixes & UNREADABLE:
-        raise UserError(f"{name}: save it as CSV, TSV, Parquet or JSON Lines, which may be compressed as .gz or .zst.")
-    file, dialect = literal("".join(f"[{c}]" if c in "*?[" else c for c in path)), None  # DuckDB would glob
-    if suffixes & {".parquet", ".pq"}:
-        scan = f"read_parquet({file}, hive_partitioning = false)"
-    elif suffixes & {".jsonl", ".ndjson", ".json"}:
-        # Read as text from the start, or an id that looks like a date or a UUID would be respelled.
-        scan = _json_scan(db, file, name)
-    else:
-        dialect = find_dialect(path, source, expected, name)
-    with _explained(name):
-        rows = dialect.rows_sql(file) if dialect else _typed_rows_sql(db, scan)
-        if source.derive:
-            kept = [column for column in db.sql(rows).columns if not any(same_name(column, d) for d in source.derive)]
-            derived = [f"({sql})::VARCHAR AS {identifier(column)}" for column, sql in source.derive.items()]
-            rows = f"SELECT {', '.join([*map(identifier, kept), *derived])} FROM ({rows})"
-        wanted = f"_shape IS NOT NULL OR coalesce(({source.where or 'true'}), false)"
-        if source.drop_duplicates:
-            alike = ", ".join(identifier(column) for column in db.sql(rows).columns if column != "_row")
-            wanted = f"({wanted}) AND row_number() OVER (PARTITION BY {alike} ORDER BY _row) = 1"
-        db.execute(f"CREATE OR REPLACE VIEW source AS SELECT *, {wanted} AS _wanted FROM ({rows})")
-        yield TextTable(name, tuple(own for own in db.table("source").columns if own not in OWN_COLUMNS), dialect)
+    """In the block, what DuckDB cannot read becomes a message.
+
+    `expected` names help to find the header. Folders named `key=value` become columns, if they lie `below`.
+    """
+    name = name or path
+    shown = delta_root(name) or name
+    with tempfile.TemporaryDirectory(prefix="recsys-") as folder:
+        scratch = os.path.join(folder, "rows")
+        with _explained(shown, scratch):
+            scan = scan_file(db, path, name, source, [*expected, *source.unnest], scratch)
+            rows = _with_folder_columns(db, scan.sql, name.removeprefix(below))
+            if source.unnest:
+                rows = unnest_sql(db, rows, _found(db, rows, source.unnest, shown), source.separator)
+            if source.derive:
+                kept = [column for column in db.sql(rows).columns if not first_named(source.derive, [column])]
+                derived = [f"({sql})::VARCHAR AS {identifier(column)}" for column, sql in source.derive.items()]
+                rows = f"SELECT {', '.join([*map(identifier, kept), *derived])} FROM ({rows})"
+            # A faulty row's cells cannot be trusted, so no rule may leave it out unseen.
+            wanted = f"coalesce(({source.where or 'true'}), false)"
+            if source.drop_duplicates:
+                alike = ", ".join(identifier(column) for column in db.sql(rows).columns if column != "_row")
+                wanted = f"{wanted} AND row_number() OVER (PARTITION BY {alike} ORDER BY _row) = 1"
+            wanted = f"CASE WHEN _shape IS NOT NULL THEN true ELSE {wanted} END"
+            db.execute(f"CREATE OR REPLACE VIEW source AS SELECT *, {wanted} AS _wanted FROM ({rows})")
+            columns = tuple(column for column in db.table("source").columns if column not in BOOKKEEPING)
+            yield TextTable(shown, columns, source, scan)
 
 
-def _json_scan(db: Connection, file: str, name: str) -> str:
-    with _explained(name):
-        keys = db.sql(f"FROM read_json({file}, hive_partitioning = false)").columns
-    columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys)
-    return f"read_json({file}, columns = {{{columns}}}, hive_partitioning = false)"
-
-
-def _typed_rows_sql(db: Connection, scan: str) -> str:
-    """pandas stores whole numbers as floats once one is missing, and 17850.0 is still the id 17850."""
-    table = db.sql(f"FROM {scan}")
+def _with_folder_columns(db: Connection, rows: str, path: str) -> str:
+    """A column of the file itself goes before a folder's."""
+    values = dict(folder.split("=", 1) for folder in PurePath(path).parent.parts if "=" in folder[1:])
     columns = [
-        f"regexp_replace(nullif({own}::VARCHAR, 'nan'), '\\.0$', '') AS {own}"
-        if str(kind) in ("DOUBLE", "FLOAT")
-        else f"{own}::VARCHAR AS {own}"
-        for own, kind in zip(map(identifier, table.columns), table.types, strict=True)
+        f"nullif({literal(unquote(value))}, '{NO_PARTITION_VALUE}') AS {identifier(unquote(key))}"
+        for key, value in values.items()
+        if key and not first_named(db.sql(rows).columns, [unquote(key)])
     ]
-    return f"SELECT {', '.join(columns)}, row_number() OVER () AS _row, NULL::VARCHAR AS _shape FROM {scan}"
+    return f"SELECT *, {', '.join(columns)} FROM ({rows})" if columns else rows
+
+
+def _found(db: Connection, rows: str, names: Sequence[str], file: str) -> list[str]:
+    columns, found = [column for column in db.sql(rows).columns if column not in BOOKKEEPING], []
+    for name in names:
+        if not (column := first_named(columns, [name])):
+            raise _no_column(file, name, columns)
+        found.append(column)
+    return found
+
+
+def _no_column(file: str, name: str, columns: Sequence[str]) -> UserError:
+    return UserError(f"{file}: there is no column '{name}'. {suggest(name, columns)}")
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explained(name: str, scratch: str) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        lines = [line[:200] for line in str(error).splitlines() if line and not line.startswith("Original Line")]
-        cause = " ".join(lines[:2]) if "CSV Error" in lines[0] else lines[0]
-        cure = ' Save it as UTF-8, or set encoding = "latin-1" or "utf-16".' if "unicode" in cause.lower() else ""
-        raise UserError(f"{name}: {cause}{cure}") from None
+        raise UserError(f"{name}: {str(error).replace(scratch, name).splitlines()[0][:300]}") from None

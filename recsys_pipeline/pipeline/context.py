@@ -134,7 +134,7 @@ class Context:
 
     def content(self, source: Source) -> dict[str, str]:
         """The hash of each of a source's files. Their times do not matter."""
-        return self.file_digests(source.model_dump(mode="json", include=set(Source.model_fields)))
+        return self.file_digests(source.model_dump(mode="json", include={"path", "files"}))
 
     def local_files(self, source: Source) -> dict[str, str]:
         """Each of a source's files, and where to read it."""

@@ -11,6 +11,7 @@ from recsys_pipeline.pipeline.stages.alignment import alignment
 from recsys_pipeline.pipeline.stages.comparison import power, test_comparison
 from recsys_pipeline.pipeline.stages.diagnostics import diagnostics
 from recsys_pipeline.pipeline.stages.folds import folds
+from recsys_pipeline.pipeline.stages.joins import id_joins
 from recsys_pipeline.pipeline.stages.leaderboard import leaderboard, tradeoffs
 from recsys_pipeline.pipeline.stages.metrics import metrics
 from recsys_pipeline.pipeline.stages.rankers import calibration, mixing, ranker_metrics, trained_rankers
@@ -33,6 +34,7 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     users: [],
     further_tests: [],
     log_files: [],
+    id_joins: [log_files, items, users, further_tests],
     # For each week
     raw_events: [log_files],
     sessions: [raw_events],
@@ -56,5 +58,5 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     tradeoffs: [leaderboard],
     replay: [leaderboard],
     verdict: [tradeoffs, test_comparison],
-    report: [verdict, diagnostics, calibration, mixing, power, replay],
+    report: [id_joins, verdict, diagnostics, calibration, mixing, power, replay],
 }

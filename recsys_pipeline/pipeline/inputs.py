@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from recsys_pipeline.locations import filesystem, is_url, version_of
-from recsys_pipeline.logs.reader import find_files
+from recsys_pipeline.logs.reader import find_files, without_empty_parts
 from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.store import Store
 from recsys_pipeline.study.sources import Source
@@ -13,7 +13,8 @@ DOWNLOADS = "scratch/downloads"
 
 def local_files(store: Store, source: Source) -> dict[str, str]:
     """Each of a source's files, and where to read it. A remote file is downloaded once for each version."""
-    return {location: _download(store, location) if is_url(location) else location for location in find_files(source)}
+    files = {location: _download(store, location) if is_url(location) else location for location in find_files(source)}
+    return without_empty_parts(files)
 
 
 def _download(store: Store, url: str) -> str:

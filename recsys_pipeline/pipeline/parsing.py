@@ -1,28 +1,33 @@
 """Parsing a log's files, each once, and checking how many of their rows were rejected."""
 
+from dataclasses import asdict
 from datetime import date
 from typing import Any
 
+import pyarrow as pa
 from pydantic import BaseModel
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.logs.events import events_by_week, parse_events
+from recsys_pipeline.logs.events import events_by_week, id_counts_sql, parse_events
+from recsys_pipeline.logs.reader import RowCount
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.project import LogCalendar
 from recsys_pipeline.pipeline.stage import Output
-from recsys_pipeline.sql import connect, parquet, reader, scalar
+from recsys_pipeline.sql import connect, literal, parquet, reader, scalar, stream
 from recsys_pipeline.store.code import source_version
 from recsys_pipeline.store.fingerprint import file_digest, fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest, StoredFile
 from recsys_pipeline.study.sources import Log
 
 PARSED = "_parsed_files"
+IDS = "_ids"  # file, role, id and events
+MOSTLY_LEFT_OUT = 0.5
 
 
 class FileFacts(BaseModel):
     weeks: list[str] = []
     last_day: date | None
-    left_out: int
+    count: RowCount
 
 
 class LogFacts(LogCalendar):
@@ -37,7 +42,9 @@ def parse_file(context: Context, name: str, path: str, log: Log) -> Manifest:
         manifest = Manifest()
         with connect(log.timezone) as db:
             parsed = parse_events(db, path, log, name)
-            facts = FileFacts(last_day=parsed.last_day, left_out=parsed.left_out)
+            facts = FileFacts(last_day=parsed.last_day, count=parsed.count)
+            ids = f"SELECT {literal(name)} AS file, * FROM ({id_counts_sql(log, 'file_events')}) ORDER BY ALL"
+            manifest.add(IDS, context.write(IDS, stream(db, ids)))
             manifest.add("rejected", context.write("rejected", parsed.rejected))
             for week, events in events_by_week(db, log):
                 manifest.add(f"_{week}", context.write("raw_events", events))
@@ -54,8 +61,8 @@ def parse_file(context: Context, name: str, path: str, log: Log) -> Manifest:
     )
 
 
-def parse_log(context: Context, log: Log) -> tuple[LogFacts, dict[str, list[StoredFile]]]:
-    """All of a log's files: the table `rejected`, and a table `_<week>` for each week."""
+def parse_log(context: Context, log: Log) -> tuple[LogFacts, dict[str, list[StoredFile]], list[RowCount]]:
+    """All of a log's files: the tables `rejected` and `_ids`, and a table `_<week>` for each week."""
     files = context.local_files(log)
     tables: dict[str, list[StoredFile]] = {}
     parsed: list[FileFacts] = []
@@ -71,9 +78,21 @@ def parse_log(context: Context, log: Log) -> tuple[LogFacts, dict[str, list[Stor
     facts = LogFacts(
         weeks=sorted({week for file in parsed for week in file.weeks}),
         last_day=max((file.last_day for file in parsed if file.last_day), default=None),
-        left_out=sum(file.left_out for file in parsed),
+        left_out=sum(file.count.left_out for file in parsed),
     )
-    return facts, tables
+    return facts, tables, [file.count for file in parsed]
+
+
+def add_row_counts(output: Output[Any], source: str, counts: list[RowCount]) -> None:
+    """Add the table `row_counts`, and a warning where the study's rules leave out most rows."""
+    output.tables["row_counts"] = pa.Table.from_pylist([{"source": source, **asdict(count)} for count in counts])
+    left_out = sum(count.left_out for count in counts)
+    rows = left_out + sum(count.read + count.rejected for count in counts)
+    if left_out > MOSTLY_LEFT_OUT * rows:
+        output.warnings.append(
+            f"The study leaves out {left_out:,} of the {rows:,} rows of its {source}. If that is not meant, check "
+            "`where`, `start`, `end`, `missing` and `drop_duplicates`."
+        )
 
 
 def check_rejected(context: Context, output: Output[Any], rejected: list[StoredFile], accepted: int) -> None:

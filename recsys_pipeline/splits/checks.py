@@ -1,16 +1,22 @@
 """The checks that a fold must pass before anything trains on it. They read the tables of `cut_fold`."""
 
+from collections.abc import Sequence
+from statistics import median
+
 from recsys_pipeline.splits.calendar import Window
-from recsys_pipeline.sql import Connection, literal, scalar
+from recsys_pipeline.sql import Connection, literal, row, scalar
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.study.split import Split
 
+WINDOWS_COMPARED = 4
+THIN_SHARE = 0.5
+
 
 def check_leakage(db: Connection, split: Split, window: Window) -> Check:
-    leaks = {"targets precede their query": "FROM targets t JOIN queries q USING (query_id) WHERE t.time < q.time"}
-    if window.start is None:
-        leaks = {"targets precede their query": leaks["targets precede their query"] + " AND test = 'logged'"}
-    else:
+    tests = "true" if window.start else "test = 'logged'"
+    early_targets = f"FROM targets t JOIN queries q USING (query_id) WHERE t.time < q.time AND {tests}"
+    leaks = {"targets precede their query": early_targets}
+    if window.start:
         leaks["training events are not before the cutoff"] = f"FROM coded WHERE time >= {literal(window.start)}"
     if split.protocol == "leave-last-out":
         leaks["training events are not before their user's target"] = (
@@ -62,6 +68,28 @@ def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) ->
     else:
         return Check(name="known_target_counts", passed=True, message=message)
     return Check(name="known_target_counts", passed=False, message=f"{message} {problem}")
+
+
+def is_thin(events: int, earlier: Sequence[int]) -> bool:
+    """Whether a window holds far fewer events than those before it."""
+    filled = [count for count in earlier if count]
+    return bool(filled) and events < THIN_SHARE * median(filled)
+
+
+def thin_window_warnings(db: Connection, window: Window) -> list[str]:
+    """One stray row with a late date is enough to make a week that has barely begun count as whole."""
+    if not (window.start and window.end):
+        return []
+    length = window.end - window.start
+    starts = [window.start - back * length for back in range(WINDOWS_COMPARED + 1)]
+    counts = ", ".join(f"count(*) FILTER (time >= {literal(at)} AND time < {literal(at + length)})" for at in starts)
+    events, *earlier = row(db, f"SELECT {counts} FROM log WHERE time >= {literal(starts[-1])}")
+    if not is_thin(events, earlier):
+        return []
+    return [
+        f"The window holds {events:,} events, where those before it hold about {median(filter(None, earlier)):,.0f}. "
+        "If the log ends inside it, and only stray rows come later, set log.end or split.last_window."
+    ]
 
 
 def _count(db: Connection, rows: str) -> int:

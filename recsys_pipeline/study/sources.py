@@ -8,7 +8,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator, model_validator
 
-from recsys_pipeline.study.section import Duration, Names, Paths, Section
+from recsys_pipeline.errors import suggest
+from recsys_pipeline.study.section import Duration, Names, Paths, Section, as_list
+
+MARK = r"^[[:punct:]]?$"
+FORMATS = ("csv", "tsv", "parquet", "jsonl", "json")
+ID_ROLES = ("user", "session", "item")
+OUTSIDE_ROLES = ("user", "item", "rank", "score", "variant", "fold", "value", "categories")
 
 
 class Source(Section):
@@ -18,12 +24,54 @@ class Source(Section):
     files: Names = ("*",)  # which files of a folder
     header: Names | None = None  # column names, for a file that has none
     delimiter: str | None = Field(None, min_length=1, max_length=4)
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    format: str | None = None  # default: what the file's name says
+    encoding: str = "utf-8"
+    quote: str | None = Field(None, pattern=MARK)  # default: ", unless a TSV file shows that it is not quoted
+    escape: str = Field("", pattern=MARK)  # what stands before a quote inside a cell; default: a second quote
+    multiline: bool | None = None  # whether quoted cells may hold line breaks; default: unless they seem to hold rows
+    unnest: Names = ()  # columns of lists, whose elements each become a row
+    separator: str | None = Field(None, min_length=1)  # parts the elements of a list that has no brackets
+    missing: tuple[str, ...] | dict[str, tuple[str, ...]] = ()  # ids that mean "unknown", or values by role
     derive: dict[str, str] = {}  # further columns, as SQL over the file's columns, all of them text
     where: str | None = None  # SQL likewise
     drop_duplicates: bool = False  # rows of one file that are alike in every column
     extra: Names = ()  # further columns to keep, as text named `extra_<column>`
     by_file: dict[str, dict[str, Any]] = {}  # a pattern of file names -> the keys that differ for those files
+
+    @field_validator("format")
+    @classmethod
+    def _is_a_format(cls, name: str | None) -> str | None:
+        if name is not None and name.removesuffix(".gz").removesuffix(".zst") not in FORMATS:
+            raise ValueError(f"'{name}' is no format. {suggest(name, FORMATS)} Add .gz or .zst if it is compressed.")
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(f"'{name}' is no encoding. Use one of Python's, such as cp1252 or utf-16.") from None
+        return name
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _holds_text(cls, missing: Any) -> Any:
+        """Ids are text, so a 0 that is written as a number means "0"."""
+        if isinstance(missing, dict):
+            return {role: tuple(map(str, as_list(values))) for role, values in missing.items()}
+        return tuple(map(str, as_list(missing)))
+
+    @model_validator(mode="after")
+    def _has_keys_that_apply(self) -> Self:
+        if self.delimiter and (set(self.delimiter) & {"\r", "\n", self.quote, self.escape}):
+            raise ValueError("the `delimiter` cannot be a line break, the `quote` or the `escape`.")
+        if self.separator and not self.unnest:
+            raise ValueError("`separator` parts the cells of the columns in `unnest`. Name them there.")
+        for role in self.missing if isinstance(self.missing, dict) and self.roles else ():
+            if role not in self.roles:
+                raise ValueError(f"`missing` names '{role}', which is no role. {suggest(role, self.roles)}")
+        return self
 
     @model_validator(mode="after")
     def _has_valid_keys_by_file(self) -> Self:
@@ -37,6 +85,12 @@ class Source(Section):
                 return self.model_validate(self.model_dump(exclude={"by_file"}) | keys)
         return self
 
+    def placeholders(self, role: str) -> tuple[str, ...]:
+        """The values that stand for "unknown" in a role's column."""
+        if isinstance(self.missing, dict):
+            return self.missing.get(role, ())
+        return self.missing if role in ID_ROLES else ()
+
     @property
     def roles(self) -> dict[str, str | None]:
         """Each role's column."""
@@ -45,6 +99,23 @@ class Source(Section):
     @property
     def named_columns(self) -> list[str]:
         return [*filter(None, self.roles.values()), *self.extra]
+
+
+class OutsideTable(Source):
+    """Lists or a test for `evaluate`. A role without a stated column goes by its usual names."""
+
+    columns: dict[str, str] = {}
+
+    @field_validator("columns")
+    @classmethod
+    def _names_roles(cls, columns: dict[str, str]) -> dict[str, str]:
+        if unknown := sorted(set(columns) - set(OUTSIDE_ROLES)):
+            raise ValueError(f"'{unknown[0]}' is no role. {suggest(unknown[0], OUTSIDE_ROLES)}")
+        return columns
+
+    @property
+    def roles(self) -> dict[str, str | None]:
+        return {role: self.columns.get(role) for role in OUTSIDE_ROLES}
 
 
 class EventColumns(Section):

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from recsys_pipeline_tests.metrics.brute_force import query_metrics
 
 from recsys_pipeline import UserError, evaluate
-from recsys_pipeline_tests.metrics.brute_force import query_metrics
+from recsys_pipeline.api import frames
+from recsys_pipeline.api import lists as given
 from recsys_pipeline_tests.support import recsys
 
 REFERENCE = Path(__file__).parent.parent / "metrics" / "reference"
@@ -200,3 +202,26 @@ def test_a_bad_row_of_a_file_is_named_by_its_line(tmp_path):
 def test_heavy_libraries_are_not_imported(code, unwanted):
     loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
     assert not unwanted & set(loaded.split())
+
+
+def test_lists_of_several_folds_are_not_merged(tmp_path):
+    lists = pd.concat([lists_of(u="a b").assign(fold="one"), lists_of(u="b a").assign(fold="two")])
+    lists.to_csv(tmp_path / "lists.csv")
+    with pytest.raises(UserError, match="cover 2 folds"):
+        evaluate(lists, lists_of(u="a"))
+    options = {"recommendations": {"where": "fold = 'two'"}}
+    assert value(evaluate(tmp_path / "lists.csv", lists_of(u="a"), k=2, options=options), "mrr", 2) == 0.5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_compiled_kernels_equal_their_references(seed):
+    rng = np.random.default_rng(seed)
+    raw, lookup = rng.integers(5, 25, 30), rng.integers(-1, 9, 20).astype(np.int32)
+    np.testing.assert_array_equal(frames._present(raw, 5, 20), frames._present_reference(raw, 5, 20))
+    np.testing.assert_array_equal(frames._look_up(raw, 5, lookup), frames._look_up_reference(raw, 5, lookup))
+    query, item = rng.integers(0, 4, (2, 4 + 6 * seed), np.int32)
+    rank, fast, plain = rng.integers(1, 8, len(query)), np.full((4, 5), -1, np.int32), np.full((4, 5), -1, np.int32)
+    assert given._place(query, item, rank, 1, fast) == given._place_reference(query, item, rank, 1, plain)
+    np.testing.assert_array_equal(fast, plain)
+    assert given._blank_repeats(fast, 4) == given._blank_repeats_reference(plain)
+    np.testing.assert_array_equal(fast, plain)

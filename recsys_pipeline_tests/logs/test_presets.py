@@ -67,3 +67,26 @@ def test_the_examples_are_valid(path):
     from recsys_pipeline.sweep.variants import study_variants
 
     assert study_variants(load_study(path))
+
+
+def test_movielens_100k_has_its_genres_in_columns(tmp_path):
+    film = "31|Amélie: A Film|01-Jan-2001||http://example.test|0|0|0|0|0|1|0|0|1" + "|0" * 10
+    project = read(tmp_path, "movielens", {"u.data": "1\t31\t4\t978300760\n", "u.item": film.encode("latin-1")})
+    assert select(project, "SELECT item_id, title, categories FROM items") == FILMS
+
+
+def test_movielens_10m_is_utf_8(tmp_path):
+    files = {"ratings.dat": "1::31::4::978300760\n", "movies.dat": "31::Amélie: A Film::Drama|Comedy\n", "tags.dat": ""}
+    assert select(read(tmp_path, "movielens", files), "SELECT item_id, title, categories FROM items") == FILMS
+
+
+def test_kuairec_is_found_in_either_folder_and_loses_its_duplicates(tmp_path):
+    (folder := tmp_path / "KuaiRec 2.0" / "data").mkdir(parents=True)
+    for name in ("big", "small"):
+        (folder / f"{name}_matrix.csv").write_text(
+            "user_id,video_id,timestamp,watch_ratio\n" + "1,31,978300760,4\n" * 2
+        )
+    (folder / "item_categories.csv").write_text("video_id,feat\n31,[8]\n")
+    (tmp_path / "study.toml").write_text('[log]\npreset = "kuairec"\npath = "KuaiRec*/data"')
+    project = build(tmp_path / "study.toml", until="raw_events")
+    assert select(project, EVENTS) == RATING and project.study.items and project.study.tests

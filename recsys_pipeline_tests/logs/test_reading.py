@@ -1,12 +1,18 @@
 import gzip
+import io
 from datetime import UTC, datetime
 
+import fsspec
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.locations import matching_files
+from recsys_pipeline.logs.times import time_sql
 from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline_tests.support import build, recsys, select
+from recsys_pipeline.sql import reader
+from recsys_pipeline_tests.support import build, day, planted_log, recsys, select, write_study
 
 CLEAN = "user_id,item_id,time,rating\nu,007,2024-03-04 10:00:00,4.5\nu,07,2024-03-04 11:00:00,3\nv,7,2024-03-05 12:00:00,5\n"
 ROWS = [("u", "007", 1709546400, 4.5), ("u", "07", 1709550000, 3.0), ("v", "7", 1709640000, 5.0)]
@@ -117,3 +123,70 @@ def test_a_folder_is_read_without_its_hidden_files(tmp_path):
     for path in ("log", "log/[abc]*.csv"):
         (tmp_path / "study.toml").write_text(f'[log]\npath = "{path}"\n{COLUMNS}')
         assert select(build(tmp_path / "study.toml", until="raw_events"), EVENTS) == ROWS
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        *("2024-03-04 12:00:00 +0200", "2024-03-04 12:00 +02:00", "2024-03-04T10:00Z", "2024-03-04 10:00:00.000 UTC"),
+        *("2024-03-04 05:00:00 EST", "2024-03-04 19:00:00 Asia/Tokyo", "2024-03-04T11:00:00+01:00[Europe/Paris]"),
+        *("2024/03/04 10:00:00", "2024-03-04 12:00:00 GMT+0200", "2024-03-04 12:00:00 +0200 EET", "2024-3-4 10:00"),
+    ],
+)
+def test_offsets_and_zones(time):
+    with reader() as db:
+        assert db.execute(f"SELECT epoch({time_sql('$1', None)})", [time]).fetchall() == [(1709546400,)]
+
+
+@pytest.mark.parametrize(
+    ("time", "reason"),
+    [("9999-12-31 23:59:59", "not within the years"), ("2024-03-04 10:00:00 IST", "ambiguous time zone")],
+)
+def test_an_impossible_time_costs_its_row(tmp_path, time, reason):
+    project = build(study_of(tmp_path, f"{CLEAN}w,a,{time},1\n", keys="max_rejected_share = 0.5"), until="raw_events")
+    assert select(project, EVENTS) == ROWS and reason in " ".join(project.warnings())
+
+
+def test_every_row_is_read_rejected_or_left_out(tmp_path):
+    content = CLEAN + "0,a,2024-03-06,1\nw,a,never,1\nw,b,2024-03-06,1\n"
+    keys = "max_rejected_share = 0.5\nmissing = { user = 0 }\nwhere = \"item_id != 'b'\""
+    project = build(study_of(tmp_path, content, keys=keys), until="raw_events")
+    assert select(project, "SELECT read, rejected, left_out FROM row_counts") == [(3, 1, 2)]
+
+
+@pytest.mark.parametrize("cell", ["['a', 'b']", '["a","b"]', "['a' 'b']", "{a,b}", "[a, b]"])
+def test_a_list_in_a_cell_is_no_id(tmp_path, cell):
+    content = pd.DataFrame({"user_id": "[deleted]", "item_id": [cell], "time": 1709546400, "rating": 1}).to_csv()
+    with pytest.raises(UserError, match="is a list or an object"):
+        read(tmp_path, content)
+    assert [row[:2] for row in read(tmp_path, content, keys='unnest = "item_id"')] == [
+        ("[deleted]", item) for item in "ab"
+    ]
+
+
+def test_one_stray_row_does_not_pass_a_thin_week_off_as_whole(tmp_path):
+    log = planted_log(weeks=5)
+    assert not build(write_study(tmp_path / "whole", log), until="folds").warnings()
+    log = pd.concat([log[log.time < day(30)], log[:1].assign(time=day(35))])
+    assert "where those before it hold about" in build(write_study(tmp_path, log), until="folds").warnings()[0]
+
+
+def test_a_partitioned_delta_table_is_read_as_it_stands_now(tmp_path):
+    from deltalake import DeltaTable, write_deltalake
+
+    rows = pd.read_csv(io.StringIO(CLEAN), dtype=str)
+    write_deltalake(tmp_path / "log", pa.table(rows), partition_by="user_id")
+    (tmp_path / "study.toml").write_text(f'[log]\npath = "log"\n{COLUMNS}')
+    assert select(build(tmp_path / "study.toml", until="raw_events"), EVENTS) == ROWS
+    DeltaTable(tmp_path / "log").delete("item_id = '007'")
+    assert select(build(tmp_path / "study.toml", until="raw_events"), EVENTS) == ROWS[1:]
+
+
+def test_the_markers_of_a_bucket_are_no_files():
+    bucket = fsspec.filesystem("memory")
+    for name in ("day=1_$folder$", "day=1/a.csv", "_day=2/b.csv", "_SUCCESS"):
+        bucket.pipe(f"/markers/{name}", b"")
+    assert matching_files("memory://markers", ["*"]) == [
+        "memory:///markers/_day=2/b.csv",
+        "memory:///markers/day=1/a.csv",
+    ]

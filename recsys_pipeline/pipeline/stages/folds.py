@@ -10,7 +10,7 @@ from recsys_pipeline.pipeline.stage import Output, stage
 from recsys_pipeline.pipeline.stages.sources import further_tests, items, users
 from recsys_pipeline.pipeline.stages.weeks import sessions
 from recsys_pipeline.splits.calendar import Window
-from recsys_pipeline.splits.checks import check_known_targets, check_leakage
+from recsys_pipeline.splits.checks import check_known_targets, check_leakage, thin_window_warnings
 from recsys_pipeline.splits.cutting import cut_fold, fold_queries
 from recsys_pipeline.splits.fold import TESTS, Fold
 from recsys_pipeline.splits.impressions import impression_queries
@@ -44,6 +44,7 @@ def folds(context: Context, key: str) -> Output[FoldFacts]:
         define_inputs(db, context, window)
         counts = cut_fold(db, split, window)
         checks = [check_leakage(db, split, window), check_known_targets(db, split, counts)]
+        warnings = thin_window_warnings(db, window)
         queries = dict(fold_queries(db, key))
         if study.rankers:
             queries |= dict(impression_queries(db, window, study.impressions.labels))
@@ -53,7 +54,8 @@ def folds(context: Context, key: str) -> Output[FoldFacts]:
     summary = pa.Table.from_pylist([{"fold": key, "role": window.role, **counts}])
     for name, moment in (("test_start", window.start), ("test_end", window.end)):
         summary = summary.append_column(name, pa.array([moment], pa.timestamp("us", "UTC")))
-    return Output({"folds": summary, **tables}, FoldFacts(split=split, tests=tests), checks=checks, notes={**counts})
+    facts = FoldFacts(split=split, tests=tests)
+    return Output({"folds": summary, **tables}, facts, checks=checks, warnings=warnings, notes={**counts})
 
 
 def define_inputs(db: Connection, context: Context, window: Window) -> None:

@@ -1,11 +1,9 @@
 """The user's tables: the log, the items, the users and further tests."""
 
-import pyarrow as pa
-
-from recsys_pipeline.logs.items import read_items, read_users
+from recsys_pipeline.logs.items import Listing, read_items, read_users
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.markdown import bar_chart
-from recsys_pipeline.pipeline.parsing import LogFacts, check_rejected, parse_log
+from recsys_pipeline.pipeline.parsing import LogFacts, add_row_counts, check_rejected, parse_log
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
 from recsys_pipeline.sql import connect, literal, parquet, stream
 from recsys_pipeline.store.manifest import StoredFile
@@ -18,11 +16,12 @@ CHARTED_WEEKS = 53
 @stage("study", "logs", checks=REJECTED_CHECK)
 def log_files(context: Context, key: str) -> Output[LogFacts]:
     """The log's files, parsed and cut into weeks. It decides which weeks and folds there are."""
-    facts, tables = parse_log(context, context.study.log)
+    facts, tables, counts = parse_log(context, context.study.log)
     events = {week: sum(file.rows for file in tables[f"_{week}"]) for week in facts.weeks}
     output = Output({**tables}, facts, notes={"files": len(tables["rejected"]), "rows left out": facts.left_out})
     output.notes["events by week"] = bar_chart({week: events[week] for week in facts.weeks[-CHARTED_WEEKS:]})
     check_rejected(context, output, tables["rejected"], sum(events.values()))
+    add_row_counts(output, "log", counts)
     return output
 
 
@@ -32,7 +31,7 @@ def items(context: Context, key: str) -> Output[NoFacts]:
     source = context.study.item_source
     assert source
     with connect() as db:
-        return _checked(context, "items", *read_items(db, context.local_files(source), source))
+        return _checked(context, "items", read_items(db, context.local_files(source), source))
 
 
 @stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: study.users is not None)
@@ -41,13 +40,14 @@ def users(context: Context, key: str) -> Output[NoFacts]:
     source = context.study.users
     assert source
     with connect() as db:
-        return _checked(context, "users", *read_users(db, context.local_files(source), source))
+        return _checked(context, "users", read_users(db, context.local_files(source), source))
 
 
-def _checked(context: Context, name: str, rows: pa.Table, rejected: pa.Table) -> Output[NoFacts]:
-    stored = [context.write("rejected", rejected)]
-    output = Output[NoFacts]({name: rows, "rejected": stored})
-    check_rejected(context, output, stored, rows.num_rows)
+def _checked(context: Context, name: str, listing: Listing) -> Output[NoFacts]:
+    stored = [context.write("rejected", listing.rejected)]
+    output = Output[NoFacts]({name: listing.rows, "rejected": stored})
+    check_rejected(context, output, stored, sum(count.read for count in listing.counts))
+    add_row_counts(output, name, listing.counts)
     return output
 
 
@@ -55,14 +55,16 @@ def _checked(context: Context, name: str, rows: pa.Table, rejected: pa.Table) ->
 def further_tests(context: Context, key: str) -> Output[NoFacts]:
     """The rows of the random and dense tests that the study names in `[[tests]]`."""
     rejected: list[StoredFile] = []
-    output, selects = Output[NoFacts]({"rejected": rejected}), []
+    output, selects, all_counts = Output[NoFacts]({"rejected": rejected}), [], []
     for test in context.study.tests:
-        facts, tables = parse_log(context, _as_log(test, context.study.log))
+        facts, tables, counts = parse_log(context, _as_log(test, context.study.log))
+        all_counts += counts
         files = [file for week in facts.weeks for file in tables[f"_{week}"]]
         rejected += tables["rejected"]
         check_rejected(context, output, tables["rejected"], sum(file.rows for file in files))
         replaced = f"{literal(test.kind)} AS exposure, coalesce(user_id, session_id) AS user_id"
         selects.append(f"SELECT * REPLACE ({replaced}) FROM {parquet([context.path(file) for file in files])}")
+    add_row_counts(output, "tests", all_counts)
     output.checks = [min(output.checks, key=lambda check: check.passed)]
     if output.checks[0].passed:
         with connect() as db:
@@ -78,4 +80,5 @@ def _as_log(test: FurtherTest, log: Log) -> Log:
         keys["columns"] = test.columns
     else:
         keys |= {"columns": log.columns, "derive": test.derive or log.derive, "extra": test.extra or log.extra}
+        keys["missing"] = test.missing or log.missing
     return log.model_copy(update=keys)

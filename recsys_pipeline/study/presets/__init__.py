@@ -2,7 +2,9 @@
 
 import os
 import tomllib
+from fnmatch import fnmatch
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any
 
 from recsys_pipeline.errors import UserError, suggest
@@ -26,8 +28,10 @@ def apply_preset(content: dict[str, Any], folder: str) -> dict[str, Any]:
         return content
     preset = load_preset(str(log["preset"]))
     first = resolve(str(as_list(log["path"])[0]), folder)
-    places = [first] if matching_files(first, ["*"]) not in ([first], []) and "*" not in first else []
-    beside = places[0] if places else os.path.dirname(first)
+    beside, nested = _home_of(first, as_list(log.get("files", preset["log"].get("files", "*"))))
+    for pattern, keys in preset.pop("edition", {}).items():
+        if any(PurePath(file).match(pattern) for file in matching_files(beside, ["*"], nested)):
+            preset = _override(preset, keys)
     for name in set(COMPANIONS) & set(preset):
         given = content.get(name)
         if isinstance(given, dict) and "columns" in given:  # the user's own table, in a format of its own
@@ -36,10 +40,29 @@ def apply_preset(content: dict[str, Any], folder: str) -> dict[str, Any]:
         found = [
             source | {"path": paths}
             for source in as_list(preset.pop(name))
-            if (paths := matching_files(beside, as_list(source["files"]), nested=bool(places))) or given
+            if (paths := matching_files(beside, as_list(source["files"]), nested)) or given
         ]
         if found:
             preset[name] = found if name == "tests" else found[0]
+    return _override(preset, content)
+
+
+def _home_of(location: str, names: list[str]) -> tuple[str, bool]:
+    """The folder in which a log's companions lie, and whether they may lie in its subfolders."""
+    files = matching_files(location, names)
+    names_the_files = (
+        not files or files == [location] or any(fnmatch(PurePath(file).name, PurePath(location).name) for file in files)
+    )
+    return (os.path.dirname(location), False) if names_the_files else (location, True)
+
+
+def _override(preset: dict[str, Any], content: dict[str, Any]) -> dict[str, Any]:
+    """A stated encoding or quoting holds for all of a table's files, whatever the preset says of some."""
+    for name, keys in content.items():
+        if isinstance(keys, dict) and isinstance(preset.get(name), dict):
+            for file_keys in preset[name].get("by_file", {}).values():
+                for key in {"encoding", "quote", "escape"} & set(keys):
+                    file_keys.pop(key, None)
     return _merge(preset, content)
 
 

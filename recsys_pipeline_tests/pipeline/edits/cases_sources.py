@@ -22,6 +22,12 @@ FILE_KEYS = {
     "header": ["a", "b"],
     "delimiter": ";",
     "encoding": "latin-1",
+    "format": "parquet",
+    "quote": "",
+    "escape": "\\",
+    "multiline": False,
+    "unnest": ["absent"],
+    "missing": ["u1", "i1"],
     "derive": {"note": "upper(note)"},
     "where": "hash(#1) % 5 > 0",
     "drop_duplicates": True,
@@ -67,3 +73,4 @@ CASES = {
 }
 for name in SECTIONS:
     CASES |= _edits(name, FILE_KEYS | {"path": f"{name}-other.csv"})
+    CASES[f"{name}.separator"] = Edit(" ", SECTIONS[name] | {f"{name}.unnest": ["memo"]})

@@ -9,6 +9,7 @@ import pandas as pd
 
 from recsys_pipeline_tests.support import day
 
+MEMO = 'a "b",\nc\\'  # every key about quoting reads it in another way
 BASE = {
     "log.path": "log",
     "log.columns": {"user": "user_id", "item": "item_id", "time": "time", "event": "event", "value": "stars"},
@@ -103,7 +104,7 @@ def write_files(folder):
     """For each table a folder with `a.csv`, and a file of other rows, as in `log-other.csv`."""
     for name, rows, seed in (("log", events, 0), ("tests", events, 2), ("items", items, 0), ("users", users, 0)):
         (folder / name).mkdir()
-        rows(seed).to_csv(folder / name / "a.csv", index=False)
+        rows(seed).assign(memo=MEMO).to_csv(folder / name / "a.csv", index=False)
         rows(seed + 1).to_csv(folder / f"{name}-other.csv", index=False)
     (folder / "log-broken.csv").write_text((folder / "log" / "a.csv").read_text() + "u1,s1,i1,never\n")
     (folder / "online.csv").write_text("variant,users,conversions\npopular,900,20\nitem_knn,900,60\nrandom,900,10\n")

@@ -1,0 +1,48 @@
+"""Five million simulated events from a file to weekly Parquet, beside another checkout of this project.
+
+python benchmarks/reading.py [OTHER_CHECKOUT]
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import duckdb
+from harness import ROOT, print_table
+
+ROWS = 5_000_000
+EVENTS = f"""SELECT 'u' || hash(range) % 200000 AS user_id, 'i' || hash(range, 1) % 50000 AS item_id,
+    TIMESTAMP '2024-01-01' + to_seconds(range) AS time, 'Mug, size ' || range % 50 AS title FROM range({ROWS})"""
+FILES = {
+    "plain.csv": f"SELECT * EXCLUDE (title) FROM ({EVENTS})",
+    "quoted.csv": EVENTS,
+    "events.jsonl": f"SELECT * EXCLUDE (title) FROM ({EVENTS})",
+}
+READ = """
+import os, sys, time
+import pyarrow.parquet as pq
+from recsys_pipeline.logs import events
+from recsys_pipeline.sql import connect
+from recsys_pipeline.study.sources import Log
+
+path = sys.argv[1]
+log = Log(path=[path], columns={"user": "user_id", "item": "item_id", "time": "time"})
+started = time.perf_counter()
+with connect() as db:
+    events.parse_events(db, path, log, path)
+    if hasattr(events, "id_counts_sql"):
+        db.sql(events.id_counts_sql(log, "file_events") + " ORDER BY ALL").to_arrow_table()
+    for week, rows in events.events_by_week(db, log):
+        pq.write_table(rows.read_all(), os.devnull)
+print(time.perf_counter() - started)
+"""
+
+if __name__ == "__main__":
+    checkouts, rows = [ROOT, *map(Path, sys.argv[1:])], []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, query in FILES.items():
+            duckdb.execute(f"COPY ({query}) TO '{folder}/{name}'")
+            command = [sys.executable, "-c", READ, f"{folder}/{name}"]
+            rows.append([name, *(float(subprocess.check_output(command, cwd=checkout)) for checkout in checkouts)])
+    print_table(["file", *(f"seconds, {checkout.name}" for checkout in checkouts)], rows)

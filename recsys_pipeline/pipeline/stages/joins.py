@@ -1,0 +1,76 @@
+"""Whether the ids of the user's tables join, and whether they are real ids."""
+
+from dataclasses import asdict
+from pathlib import PurePath
+
+import pyarrow as pa
+
+from recsys_pipeline.arrays import Ids
+from recsys_pipeline.logs.ids import NEVER, Join, check_join, rival_spellings, suspect_ids, suspect_warning
+from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.parsing import IDS
+from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.pipeline.stages.sources import further_tests, items, log_files, users
+from recsys_pipeline.sql import Connection, arrow, connect, literal, parquet
+
+LOG = "the log"
+FILES_CHECKED = 3  # of the log's files, those that join the others worst
+# What is left of an id when each number becomes 9 and each other word a, as in a_9.
+SHAPE = "regexp_replace(regexp_replace(id, '[0-9]+', '9', 'g'), '[a-zA-Z9]*[a-zA-Z][a-zA-Z9]*', 'a', 'g')"
+SCHEMA = pa.schema(
+    [*((name, pa.string()) for name in ("role", "source", "other")), ("ids", pa.int64()), ("share", pa.float64())]
+)
+
+
+@stage("study", "logs")
+def id_joins(context: Context, key: str) -> Output[NoFacts]:
+    """The share of each table's ids that another has. Ids that are misspelled or stand for nobody get a warning."""
+    owner = "user" if context.study.log.columns.user else "session"
+    joins, warnings = list[Join](), list[str]()
+    with connect() as db:
+        db.execute(f"CREATE VIEW ids AS FROM {parquet(context.read(log_files).paths(IDS))}")
+        for role in (owner, "item"):
+            counts = arrow(
+                db, f"SELECT id, sum(events)::BIGINT AS events FROM ids WHERE role = '{role}' GROUP BY id ORDER BY id"
+            )
+            ids = counts["id"].combine_chunks()
+            suspects = suspect_ids(ids, counts["events"].to_numpy(), is_owner=role == owner)
+            warnings += [suspect_warning(role, suspect, share) for suspect, share in suspects.items()]
+            between_files = _joins_between_files(db, role)
+            if not any(join.warning for join in between_files) and (rivals := rival_spellings(role, LOG, ids)):
+                warnings.append(rivals)
+            joins += between_files + _joins_with_tables(context, db, role, ids)
+    warnings += [join.warning for join in joins if join.warning]
+    return Output({"id_joins": pa.Table.from_pylist([asdict(join) for join in joins], SCHEMA)}, warnings=warnings)
+
+
+def _joins_between_files(db: Connection, role: str) -> list[Join]:
+    """Files are often cut by user or by day, so sharing no id is a fault only where the ids look different too."""
+    worst = db.execute(f"""
+        SELECT file FROM (SELECT file, count(*) OVER (PARTITION BY id) > 1 AS is_shared FROM ids WHERE role = '{role}')
+        WHERE (SELECT count(DISTINCT file) FROM ids WHERE role = '{role}') > 1
+        GROUP BY file ORDER BY avg(is_shared::INTEGER), file DESC LIMIT {FILES_CHECKED}""").fetchall()
+    joins = []
+    for (file,) in worst:
+        inside, outside = (f"(FROM ids WHERE role = '{role}' AND file {test} {literal(file)})" for test in ("=", "!="))
+        alike = db.execute(f"SELECT {SHAPE} FROM {inside} INTERSECT SELECT {SHAPE} FROM {outside}").fetchall()
+        tables = PurePath(file).name, _distinct(db, inside, "id"), "the log's other files", _distinct(db, outside, "id")
+        joins.append(check_join(role, *tables, poor=NEVER if alike else 0))
+        if joins[-1].warning:
+            break  # the other files would say the same from their side
+    return joins
+
+
+def _joins_with_tables(context: Context, db: Connection, role: str, ids: Ids) -> list[Join]:
+    joins, column = [], "item_id" if role == "item" else "user_id"
+    listing, name = (items, "items") if role == "item" else (users, "users")
+    if listed := context.find(listing):
+        joins.append(check_join(role, LOG, ids, f"[{name}]", listed.table(name)[column].combine_chunks()))
+    if tested := context.find(further_tests):
+        tested_ids = _distinct(db, parquet(tested.paths("test_events")), column)
+        joins.append(check_join(role, "[[tests]]", tested_ids, LOG, ids, poor=0.1))
+    return joins
+
+
+def _distinct(db: Connection, rows: str, column: str) -> Ids:
+    return arrow(db, f"SELECT DISTINCT {column} FROM {rows} WHERE {column} NOT NULL ORDER BY ALL")[0].combine_chunks()
