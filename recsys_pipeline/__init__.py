@@ -16,6 +16,9 @@ _PUBLIC = {
     "NO_OPINION": "models.base",
     "Training": "splits.training",
     "Queries": "splits.queries",
+    "study_definitions": "orchestration.definitions",
+    "StudyResource": "orchestration.resource",
+    "StudyComponent": "orchestration.component",
 }
 __all__ = list(_PUBLIC)
 

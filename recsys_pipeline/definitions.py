@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from recsys_pipeline.orchestration.automation import with_automation
+from recsys_pipeline.orchestration.definitions import standalone_definitions
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.simulation.demo import DEMO_STORE, write_demo
 
@@ -15,4 +15,4 @@ def _project() -> Project:
     return Project(write_demo(Path(store or DEMO_STORE)), store or DEMO_STORE)
 
 
-defs = with_automation(_project())
+defs = standalone_definitions(_project())

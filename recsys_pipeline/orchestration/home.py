@@ -1,19 +1,19 @@
 """Dagster's own storage, kept inside the store so that the CLI and the UI share one history."""
 
+import atexit
 import os
-import socket
+import shutil
 import tempfile
+from glob import has_magic
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
-import psutil
 from filelock import FileLock
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.store.store import Store
 
-PROCESS = "recsys/process"
 POSTGRES_URL = "RECSYS_POSTGRES_URL"
 POSTGRES = f"\nstorage:\n  postgres:\n    postgres_url:\n      env: {POSTGRES_URL}\n"
 
@@ -33,10 +33,20 @@ def dagster_home(store: Store) -> Path:
                 fresh.mkdir()
                 settings = files(__package__).joinpath("dagster.yaml").read_text() + (POSTGRES if url else "")
                 (fresh / "dagster.yaml").write_text(settings)
-                with dg.DagsterInstance.from_config(str(fresh)) as instance:
+                with dg.DagsterInstance.from_config(str(_without_wildcards(fresh))) as instance:
                     instance.all_instigator_state()
                 fresh.rename(home)
-    return home
+    return _without_wildcards(home)
+
+
+def _without_wildcards(folder: Path) -> Path:
+    """Dagster takes its home for a glob, so under a path with brackets it finds no dagster.yaml. It gets a link."""
+    if not has_magic(str(folder)):
+        return folder
+    link = Path(tempfile.mkdtemp(prefix="recsys-")) / "dagster"
+    link.symlink_to(folder)
+    atexit.register(shutil.rmtree, link.parent)
+    return link
 
 
 def _check_postgres(url: str) -> None:
@@ -50,16 +60,3 @@ def _check_postgres(url: str) -> None:
         psycopg2.connect(f"postgresql://{rest}", connect_timeout=10).close()
     except psycopg2.Error as error:
         raise UserError(f"{POSTGRES_URL}: {str(error).splitlines()[0]}. Start the server, or mend the URL.") from None
-
-
-def process_tag() -> dict[str, str]:
-    return {PROCESS: f"{socket.gethostname()}:{os.getpid()}"}
-
-
-def close_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """A run whose process was killed would stay "started" for ever, and hold up the queue."""
-    statuses = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
-    for run in instance.get_runs(dg.RunsFilter(statuses=statuses)):
-        host, _, pid = run.tags.get(PROCESS, "").rpartition(":")
-        if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
-            instance.report_run_failed(run, "Its process ended before the run did.")

@@ -1,47 +1,71 @@
-"""The planner's steps as Dagster runs in this process."""
+"""Updates of a study in this process, recorded in the Dagster history that its store keeps."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import dagster as dg
 
-from recsys_pipeline.orchestration.graph import build_definitions, job_name
-from recsys_pipeline.orchestration.home import close_abandoned_runs, dagster_home, process_tag
-from recsys_pipeline.orchestration.partitions import register_partitions
-from recsys_pipeline.pipeline.planner import Planner, Step
+from recsys_pipeline.errors import UserError
+from recsys_pipeline.orchestration.assets import RESOURCE, asset_of
+from recsys_pipeline.orchestration.home import dagster_home
+from recsys_pipeline.orchestration.jobs import UPDATE, closing_stages, update_job
+from recsys_pipeline.orchestration.layout import Layout
+from recsys_pipeline.orchestration.liveness import close_abandoned_runs, heartbeat, process_tag
+from recsys_pipeline.orchestration.mirror import Mirror
+from recsys_pipeline.orchestration.update import Update
+from recsys_pipeline.pipeline.planner import FoldsFailedError, Planner
 from recsys_pipeline.pipeline.project import Project
 
-RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+UNLOGGED = logging.Logger(__name__, logging.CRITICAL)
 
 
-@contextmanager
-def dagster_runs(planner: Planner, instance: dg.DagsterInstance | None) -> Iterator[Callable[[Sequence[Step]], None]]:
-    """Gives what `Planner.update` takes to make a run of each batch of steps."""
-    project = planner.project
-    definitions = build_definitions(project, shared=True)
-    jobs = {stage: job_name(phase) for phase in planner.phases() for stage in phase}
-    with ExitStack() as stack:
-        history = instance or stack.enter_context(dg.DagsterInstance.from_config(str(dagster_home(project.store))))
-        close_abandoned_runs(history)
+class _CallersStudy:
+    """In place of a `StudyResource`, so that steps use the caller's planner, warm workers and progress bars."""
 
-        def execute(steps: Sequence[Step]) -> None:
-            register_partitions(project, history)
-            stage, keys = steps[0].stage, sorted(step.key for step in steps)
-            tags = {"week": {RANGE_START: keys[0], RANGE_END: keys[-1]}, "fold": {"dagster/partition": keys[0]}}
-            assets = [dg.AssetKey(name) for name in dict.fromkeys(step.stage.name for step in steps)]
-            job = definitions.resolve_job_def(jobs[stage])
-            job.execute_in_process(
-                QUIET, history, asset_selection=assets, tags=tags.get(stage.scope, {}) | process_tag()
-            )
+    def __init__(self, update: Update) -> None:
+        self._update = update
 
-        yield execute
+    def update(self, *ignored: object) -> Update:
+        return self._update
+
+
+def run_update(planner: Planner, is_whole: bool) -> None:
+    """A whole update is a run of `update_study`. Of any other, only the results are recorded."""
+    layout = Layout(planner)
+    with _history(planner.project) as instance:
+        if not is_whole:
+            with Update(layout, instance).reporting(UNLOGGED):
+                planner.update()
+            return
+        run_id = str(uuid.uuid4())
+        definitions = dg.Definitions(
+            assets=[asset_of(stage, layout) for stage in closing_stages(layout)],
+            jobs=[update_job(layout)],
+            resources={RESOURCE: _CallersStudy(Update(layout, instance, run_id))},
+        )
+        with heartbeat(instance, run_id), suppress(FoldsFailedError):  # the planner has them
+            definitions.resolve_job_def(UPDATE).execute_in_process(QUIET, instance, run_id=run_id, tags=process_tag())
 
 
 def prepare_history(project: Project) -> str:
-    """Dagster's home, with the store's partitions and no abandoned run, even if it is new and the store is not."""
-    home = str(dagster_home(project.store))
-    with dg.DagsterInstance.from_config(home) as instance:
+    """Dagster's home, with all that the store holds, even if the home is new and the store is not.
+
+    The log is read first, since it decides the partitions. A mistake in it shows in the first run.
+    """
+    planner = Planner(project)
+    with _history(project) as instance:
+        if not project.weeks():
+            with suppress(UserError), Update(Layout(planner), instance).reporting(UNLOGGED):
+                planner.update(planner.phases()[0])
+        Mirror(instance, Layout(planner)).show_everything()
+        return instance.root_directory
+
+
+@contextmanager
+def _history(project: Project) -> Iterator[dg.DagsterInstance]:
+    with dg.DagsterInstance.from_config(str(dagster_home(project.store))) as instance:
         close_abandoned_runs(instance)
-        register_partitions(project, instance)
-    return home
+        yield instance

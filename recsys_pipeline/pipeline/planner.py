@@ -30,9 +30,22 @@ class CheckError(UserError):
     """A partition failed a blocking check, and has been withdrawn."""
 
     def __init__(self, stage: AnyStage, key: str, checks: Sequence[Check]) -> None:
-        self.checks = checks
+        self.stage, self.key, self.checks = stage, key, checks
         failed = [f"{check.name}: {check.message}" for check in checks if check.blocking and not check.passed]
         super().__init__(f"{stage.name} ({key}) failed {' '.join(failed)}")
+
+
+class FoldsFailedError(UserError):
+    """Some folds failed their checks. The others went on."""
+
+    def __init__(self, failures: Sequence[CheckError]) -> None:
+        super().__init__("\n".join(map(str, failures)))
+
+
+class Withdrawal(NamedTuple):
+    reason: str
+    partitions: list[tuple[AnyStage, str]]  # the one that failed, and then those that were made from it
+    checks: Sequence[Check]
 
 
 class Step(NamedTuple):
@@ -42,7 +55,10 @@ class Step(NamedTuple):
 
 
 class Planner:
-    """`skip` names stages to leave, with all that reads them, and `requested` those to build in any case."""
+    """One run's view of a study. It looks at each partition once, so a variant that fails is tried once in a run.
+
+    `skip` names stages to leave, with all that reads them, and `requested` those to build in any case.
+    """
 
     def __init__(self, project: Project, skip: Collection[str] = (), requested: Collection[str] = ()) -> None:
         self.project, self.store, self._requested = project, project.store, requested
@@ -52,54 +68,80 @@ class Planner:
             inputs = [source.name for source in self.inputs(stage)]
             self.upstream[stage.name] = set(inputs).union(*(self.upstream[name] for name in inputs))
         self._skipped = {name for name, upstream in self.upstream.items() if {name, *upstream} & set(skip)}
+        self.settled: dict[tuple[AnyStage, str], str | None] = {}  # what is up to date, and why it had to be built
+        self.failures: list[CheckError] = []  # of folds
+        self.withdrawals: list[Withdrawal] = []
+        self.on_settled: Callable[[AnyStage, str, str | None], None] = lambda stage, key, reason: None
+        self._has_forgotten = False
 
     def inputs(self, stage: AnyStage) -> list[AnyStage]:
         return [source for source in GRAPH[stage] if source.name in self.stages]
 
     def phases(self) -> list[list[AnyStage]]:
-        """Consecutive stages with the same partitions, which can share a Dagster run."""
+        """Consecutive stages with the same partitions."""
         return [list(stages) for _, stages in groupby(self.stages.values(), lambda stage: stage.scope)]
 
-    def update(self, execute: Callable[[Sequence[Step]], None] | None = None) -> list[CheckError]:
-        """Build all that is out of date. A fold that fails its checks is returned, and the other folds go on.
+    def update(
+        self, targets: Sequence[AnyStage] | None = None, keys: Callable[[], list[str]] | None = None
+    ) -> list[CheckError]:
+        """Bring these stages, or all, up to date, with all that they read. Gives the folds that failed their checks.
 
-        `execute` gets each batch of steps, and must `materialize` them. Dagster's wraps that in a run.
+        `keys` gives the targets' partitions, once the log has been read. Default: the study's current ones.
         """
-        failures: list[CheckError] = []
+        named = {stage.name for stage in targets or ()}
+        wanted = named.union(*(self.upstream[name] for name in named)) if targets else set(self.stages)
         with self.project.locked():
             self.forget_unused()
             try:
                 for phase in self.phases():
-                    if failures and not Context(self.project).folds_with(folds, "validation"):
+                    if self.failures and not Context(self.project).folds_with(folds, "validation"):
                         break
-                    # Each phase is planned once the one before it has run, which decides its partitions.
-                    for batch in self.batches(self.plan(phase)):
-                        try:
-                            (execute or self.execute)(batch)
-                        except CheckError as error:
-                            if phase[0].scope != "fold":
-                                raise
-                            failures.append(error)
+                    stages = [stage for stage in phase if stage.name in wanted - self._skipped]
+                    chosen = keys() if keys and targets and targets[0].scope == phase[0].scope else None
+                    self._update_phase(stages, named, chosen)
             finally:
                 show_report(self.project)
-        return failures
+        return self.failures
 
-    def execute(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            self.materialize(step.stage, step.key)
-
-    def batches(self, steps: Sequence[Step]) -> Iterator[list[Step]]:
-        """One phase's steps in groups that stand or fall together: each fold, and each stretch of weeks."""
-        if not steps:
+    def _update_phase(self, stages: Sequence[AnyStage], named: Collection[str], chosen: list[str] | None) -> None:
+        if not stages:
             return
-        scope, stale = steps[0].stage.scope, {step.key for step in steps}
-        if scope == "week":
-            stretches = groupby(self.project.keys(scope), stale.__contains__)
-            groups = [list(weeks) for is_stale, weeks in stretches if is_stale]
-        else:
-            groups = [[key] for key in sorted(stale)]
-        for keys in groups:
-            yield [step for step in steps if step.key in keys]
+        current = self.project.keys(stages[0].scope)
+        if stages[0].scope == "fold":
+            # A fold needs no other, unless a search lies between these stages and the targets.
+            has_targets = any(stage.name in named for stage in stages)
+            for key in chosen if chosen is not None and has_targets else sorted({*current, *(chosen or ())}):
+                self._update_fold(stages, key)
+            return
+        for stage in stages:
+            if stage.name not in named and self._is_unasked(stage, ALL):
+                continue
+            keys = chosen if chosen is not None and stage.name in named else current
+            for done, key in enumerate(keys, 1):
+                if self._settle(stage, key) and len(keys) > 1:
+                    self.project.progress(f"Building {stage.name}", done, len(keys))
+
+    def _update_fold(self, stages: Sequence[AnyStage], key: str) -> None:
+        if any(failure.key == key for failure in self.failures):
+            return
+        try:
+            for stage in stages:
+                if not self.withheld(stage, key):
+                    self._settle(stage, key)
+        except CheckError as error:
+            self.failures.append(error)
+
+    def _settle(self, stage: AnyStage, key: str) -> bool:
+        """Whether it had to be built now."""
+        if (stage, key) in self.settled:
+            return False
+        reason = self.settled[stage, key] = self.materialize(stage, key)[1]
+        self.on_settled(stage, key, reason)
+        return reason is not None
+
+    def _is_unasked(self, stage: AnyStage, key: str) -> bool:
+        is_optional = stage.on_request(self.project.study) and stage.name not in self._requested
+        return is_optional and not self.store.manifest(stage.name, key)
 
     def plan(self, stages: Sequence[AnyStage] | None = None) -> list[Step]:
         """The current partitions that are out of date or read one that is, in order."""
@@ -108,10 +150,9 @@ class Planner:
         for stage in self.stages.values() if stages is None else stages:
             if stage.name in self._skipped:
                 continue
-            is_unasked = stage.on_request(self.project.study) and stage.name not in self._requested
             for key in self.project.keys(stage.scope):
                 manifest = self.store.manifest(stage.name, key)
-                if self.withheld(stage, key) or (is_unasked and not manifest):
+                if self.withheld(stage, key) or self._is_unasked(stage, key):
                     continue
                 changing = self._changing_input(stage, key, manifest, steps)
                 if reason := f"{changing} may change" if changing else self.staleness(stage, key, context):
@@ -148,25 +189,40 @@ class Planner:
         """The partition's manifest, and why it had to be built, if it had to."""
         with self.project.locked():
             if refusal := self.withheld(stage, key):
-                self.withdraw(stage, key)
+                self._withdraw(stage, key, refusal)
                 raise UserError(refusal)
             if missing := self.missing_input(stage, key):
-                self.withdraw(stage, key)
-                raise self.project.missing(*missing)
+                error = self.project.missing(*missing)
+                self._withdraw(stage, key, str(error))
+                raise error
             if reason := self.staleness(stage, key):
                 self._build(stage, key)
             return self.project.require(stage.name, key), reason
 
-    def withdraw(self, stage: AnyStage, key: str) -> None:
-        """Revoke a partition, and what was made from it for the same fold or for the whole study."""
-        self.store.revoke(stage.name, key)
-        for later in self.stages.values():
-            if stage.name in self.upstream[later.name] and later.scope in (stage.scope, "study"):
-                self.store.revoke(later.name, key if later.scope == stage.scope else ALL)
+    def _withdraw(self, stage: AnyStage, key: str, reason: str, checks: Sequence[Check] = ()) -> None:
+        """Revoke a partition, and what was made from it."""
+        partitions = [(stage, key), *self._made_from(stage, key)]
+        for revoked, revoked_key in partitions:
+            self.store.revoke(revoked.name, revoked_key)
+            self.settled.pop((revoked, revoked_key), None)
+        self.withdrawals.append(Withdrawal(reason, partitions, checks))
         show_report(self.project)
+
+    def _made_from(self, stage: AnyStage, key: str) -> Iterator[tuple[AnyStage, str]]:
+        """For the same partition, and for the whole study unless it is a fold that no verdict counts."""
+        is_current = stage.scope != "fold" or key in self.project.keys("fold")
+        for later in self.stages.values():
+            if stage.name in self.upstream[later.name]:
+                if later.scope == stage.scope:
+                    yield later, key
+                elif later.scope == "study" and is_current:
+                    yield later, ALL
 
     def forget_unused(self) -> None:
         """Revoke what the study no longer has or now withholds, so that it does not linger, and what is asked anew."""
+        if self._has_forgotten:
+            return
+        self._has_forgotten = True
         for stage in self.stages.values():
             for key in self.store.keys(stage.name):
                 if stage.name in self._requested or (stage.scope == "fold" and self.withheld(stage, key)):
@@ -219,18 +275,28 @@ class Planner:
         context.code()
         try:
             manifest = self._store(stage, stage.build(context, key), context)
-        except UserError:
+        except UserError as mistake:
             if stage.scope == "study" and self.inputs(stage):  # an outdated verdict must not stand in for this one
-                self.withdraw(stage, key)
+                self._withdraw(stage, key, str(mistake))
             raise
         if any(check.blocking and not check.passed for check in manifest.checks):
-            self.withdraw(stage, key)
             error = CheckError(stage, key, manifest.checks)
+            self._withdraw(stage, key, str(error), manifest.checks)
             self.store.publish(FAILURES, f"{stage.name}.{key}", Manifest(warnings=[str(error)]))
             if "rejected" in manifest.tables:
                 self.store.publish(UNREAD, ALL, Manifest(tables={"rejected": manifest.tables["rejected"]}))
             raise error
         self.store.revoke(FAILURES, f"{stage.name}.{key}")
+        earlier = self.store.manifest(stage.name, key)
+        if (
+            stage.scope == "fold"
+            and key not in self.project.keys("fold")
+            and earlier
+            and earlier.digest != manifest.digest
+        ):
+            # No run looks at an earlier fold again, so its other results would go on describing the old one.
+            for later, _ in self._made_from(stage, key):
+                self.store.revoke(later.name, key)
         self.store.publish(stage.name, key, manifest)
 
     def _store(self, stage: AnyStage, output: Output[Any], context: Context) -> Manifest:

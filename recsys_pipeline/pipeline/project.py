@@ -48,6 +48,9 @@ class Project:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._pool:
             self._pool.close()
 

@@ -44,6 +44,7 @@ class Stage(Generic[F]):
     scope: Scope
     group: str
     checks: Mapping[str, str] = field(default_factory=dict)  # each check's description
+    only_warns: bool = False  # whether its checks never withdraw it
     applies: Callable[[Study], bool] = lambda study: True
     # If so, it is first built when someone asks for it, and is kept up to date from then on.
     on_request: Callable[[Study], bool] = lambda study: False

@@ -1,6 +1,7 @@
-"""Noticing that the user's files were written, without reading them."""
+"""Noticing that a study's files or models were written, without reading its tables."""
 
 from recsys_pipeline.locations import matching_files, version_of
+from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.store.fingerprint import fingerprint
@@ -10,23 +11,21 @@ from recsys_pipeline.study.sources import Source
 SEEN = "_seen"
 
 
-def file_versions(project: Project) -> dict[str, str]:
-    """A token for the log with its companions, and one for the online results."""
-    study = project.study
-    groups: dict[str, list[Source]] = {
-        "log": [source for source in (study.log, study.items, study.users, *study.tests) if source],
-        "online": [Source(path=study.online.path)] if study.online and study.online.path else [],
-    }
-    return {
-        name: fingerprint(
-            {file: version_of(file) for own in sources for path in own.path for file in matching_files(path, own.files)}
-        )
-        for name, sources in groups.items()
-    }
+def watched_versions(project: Project) -> dict[str, str]:
+    """A token for the online results, and one for all else: the study, its tables, its models and the code."""
+    study, context = project.study, Context(project)
+    sections = [*dict(study).values(), *study.tests]
+    files = [_file_versions(section) for section in sections if isinstance(section, Source)]
+    online = _file_versions(Source(path=study.online.path)) if study.online and study.online.path else {}
+    return {"log": fingerprint(study, files, context.model_versions(), context.code()), "online": fingerprint(online)}
+
+
+def _file_versions(source: Source) -> dict[str, str]:
+    return {file: version_of(file) for path in source.path for file in matching_files(path, source.files)}
 
 
 def note_seen(project: Project, versions: dict[str, str]) -> None:
-    """Record the versions with which a whole run has ended."""
+    """Record the versions with which every result is up to date."""
     if last_seen(project) != versions:
         project.store.publish(SEEN, ALL, Manifest(details=versions))
 

@@ -19,6 +19,7 @@ class Check(BaseModel, frozen=True):
     passed: bool
     message: str
     blocking: bool = True  # otherwise a failure is a warning
+    figures: dict[str, float] = {}  # for the Dagster UI to plot
 
 
 class Manifest(BaseModel):

@@ -1,6 +1,6 @@
 """The sections that say where and when work runs. They never change a result."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -17,3 +17,4 @@ class Compute(Section):
 class Automation(Section):
     watch: bool = True  # whether the sensors start switched on
     settle: Duration = timedelta(minutes=1)  # how long files must stay unchanged before they are read
+    backfill_from: date | None = None  # the Dagster UI offers folds from this day on, beside the study's own

@@ -1,54 +1,173 @@
+"""A study's assets, run in this process as the UI would run them."""
+
+from datetime import date, timedelta
+
 import dagster as dg
 import pytest
+from dagster._core.asset_graph_view.asset_graph_view import AssetGraphView
+from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
 
-from recsys_pipeline.errors import UserError
-from recsys_pipeline.orchestration.graph import build_definitions
+from recsys_pipeline.orchestration.definitions import standalone_definitions
 from recsys_pipeline.orchestration.home import dagster_home
-from recsys_pipeline.orchestration.runner import run_study
 from recsys_pipeline.orchestration.runs import QUIET
 from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.planner import CheckError, FoldsFailedError
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.pipeline.stages.metrics import check_denominators
+from recsys_pipeline.report import page
 from recsys_pipeline.splits import window
 from recsys_pipeline.splits.protocols import PROTOCOLS
-from recsys_pipeline_tests.support import ROOT, build, planted_log, select, write_study
+from recsys_pipeline_tests.support import ROOT, build, day, models, planted_log, select, write_study
 
 LEAKY, SOUND = "2024-01-15", "2024-01-22"
+TWO_FOLDS = "folds = 2\nholdout = false"
 
 
-def test_the_definitions_load_with_a_description_for_every_asset(tmp_path):
-    definitions = build_definitions(Project(write_study(tmp_path, planted_log())))
-    dg.Definitions.validate_loadable(definitions)
-    assert all(spec.description for spec in definitions.resolve_all_asset_specs())
-    assert (ROOT / "dagster.yaml").read_text() == (ROOT / "recsys_pipeline/orchestration/dagster.yaml").read_text()
+class Ui:
+    """What a user can do and see, on definitions that are loaded afresh each time."""
+
+    def __init__(self, study):
+        self.study = study
+        self.instance = dg.DagsterInstance.from_config(str(dagster_home(Project(study).store)))
+
+    def definitions(self):
+        return standalone_definitions(Project(self.study))
+
+    def materialize(self, *names, partition=None):
+        job = self.definitions().resolve_implicit_global_asset_job_def()
+        keys = [dg.AssetKey(name) for name in names] or None
+        return job.execute_in_process(QUIET, self.instance, partition, asset_selection=keys)
+
+    def update(self):
+        return self.definitions().resolve_job_def("update_study").execute_in_process(QUIET, self.instance)
+
+    def marks(self):
+        """Each asset or partition that is not plain green."""
+        graph, marks = self.definitions().resolve_asset_graph(), {}
+        stale = CachingStaleStatusResolver(
+            self.instance, graph, AssetGraphView.for_test(self.definitions(), self.instance)
+        )
+        for node in graph.asset_nodes:
+            if partitions := node.partitions_def:
+                found = self.instance.get_status_by_partition(node.key, partitions.get_partition_keys(), partitions)
+                statuses = {key: status.name if status else "MISSING" for key, status in found.items()}
+            else:
+                statuses = {None: self._status(node.key)}
+            for key, status in statuses.items():
+                if status != "MATERIALIZED":
+                    marks[node.key.path[-1], key] = status
+                elif stale.get_status(node.key, key) != StaleStatus.FRESH:
+                    marks[node.key.path[-1], key] = stale.get_stale_causes(node.key, key)
+        return marks
+
+    def _status(self, key):
+        planned = self.instance.get_latest_planned_materialization_info(key)
+        records = self.instance.fetch_materializations(key, 1).records
+        if planned and not (records and records[0].storage_id > planned.storage_id):
+            return "FAILED"
+        return "MATERIALIZED" if records else "MISSING"
 
 
-def test_a_leaky_fold_is_never_trained_on(tmp_path, monkeypatch):
-    honest = window.cut
+@pytest.fixture(autouse=True)
+def plain_page(monkeypatch):
+    """Drawing the report would take most of these tests' time."""
+    monkeypatch.setattr(page, "build_page", lambda results: page.Page(results.facts.leader, {}))
 
+
+def leak_into(monkeypatch, *folds):
     def leaky(db, split, period):
-        counts = honest(db, split, period)
-        if period.fold == LEAKY:
-            db.execute(f"CREATE OR REPLACE VIEW past AS FROM log WHERE time < '{LEAKY}'::DATE + 1")
+        counts = window.cut(db, split, period)
+        if period.fold in folds:
+            db.execute("CREATE OR REPLACE VIEW past AS FROM log")
         return counts
 
     monkeypatch.setitem(PROTOCOLS, "window", leaky)
-    with Project(write_study(tmp_path, planted_log(), split="folds = 2\nholdout = false")) as project:
-        (failure,) = run_study(project)
-        assert "training events are not before the cutoff" in str(failure)
-        assert select(project, "SELECT DISTINCT fold FROM recommendations") == [(SOUND,)]
 
-        job = build_definitions(project, shared=True).resolve_implicit_global_asset_job_def()
-        with dg.DagsterInstance.from_config(str(dagster_home(project.store))) as instance:
-            with pytest.raises(UserError, match=f"folds for {LEAKY} is missing or failed its checks"):
-                job.execute_in_process(QUIET, instance, LEAKY, asset_selection=[dg.AssetKey("trained_variants")])
-            key = dg.AssetCheckKey(dg.AssetKey("folds"), "leakage_free")
-            history = instance.event_log_storage.get_asset_check_execution_history(key, 10)
-            assert {run.partition: run.status.name for run in history} == {LEAKY: "FAILED", SOUND: "SUCCEEDED"}
-        assert len(project.fitted) == 1
-        with pytest.raises(UserError):
-            load_fold(Context(project), LEAKY)
+
+def test_the_definitions_load_with_the_released_jobs_and_guards_that_block(tmp_path):
+    definitions = standalone_definitions(build(write_study(tmp_path, planted_log()), "log_files"))
+    dg.Definitions.validate_loadable(definitions)
+    assert all(spec.description for spec in definitions.resolve_all_asset_specs())
+    jobs = {
+        "update_study",
+        "variants_to_log_files",
+        "raw_events_to_sessions",
+        "folds_to_metrics",
+        "test_comparison_to_report",
+    }
+    assert {job.name for job in definitions.jobs} == jobs
+    assert all(spec.blocking for spec in definitions.resolve_assets_def("folds").check_specs)
+    assert (ROOT / "dagster.yaml").read_text() == (ROOT / "recsys_pipeline/orchestration/dagster.yaml").read_text()
+
+
+def test_before_the_log_is_read_one_run_does_everything_and_an_edit_reaches_the_leaderboard(tmp_path):
+    ui = Ui(study := write_study(tmp_path, planted_log(), split=TWO_FOLDS))
+    ui.materialize()
+    assert (Project(study).store.root / "report.html").exists() and ui.marks() == {}
+
+    study.write_text(study.read_text() + models("item_knn"))
+    run = ui.materialize("leaderboard")
+    assert select(Project(study), "SELECT variant FROM leaderboard ORDER BY rank") == [("item_knn",), ("popular",)]
+    logged = [entry.user_message for entry in ui.instance.all_logs(run.run_id)]
+    assert f"Built trained_variants for {SOUND}, because variants changed." in logged
+    assert ("tradeoffs", None) in ui.marks()
+    ui.update()
+    assert ui.marks() == {}
+
+
+def test_a_leaky_fold_is_never_trained_on_and_what_is_withdrawn_is_not_green(tmp_path, monkeypatch):
+    ui = Ui(study := write_study(tmp_path, planted_log(), split=TWO_FOLDS))
+    ui.update()
+    leak_into(monkeypatch, LEAKY)
+    study.write_text(study.read_text().replace("[split]", "[split]\nmin_known_queries = 19"))
+    with pytest.raises(CheckError, match="training events are not before the cutoff"):
+        ui.materialize("trained_variants", partition=LEAKY)
+    assert select(Project(study), "SELECT DISTINCT fold FROM recommendations") == [(SOUND,)]
+    failed = {mark for mark, status in ui.marks().items() if status == "FAILED"}
+    assert {("folds", LEAKY), ("metrics", LEAKY), ("leaderboard", None), ("verdict", None), ("report", None)} <= failed
+    assert not (Project(study).store.root / "report.html").exists()
+    check = dg.AssetCheckKey(dg.AssetKey("folds"), "leakage_free")
+    (latest,) = ui.instance.event_log_storage.get_asset_check_execution_history(check, 1)
+    assert (latest.partition, latest.status.name) == (LEAKY, "FAILED") and latest.evaluation.metadata["leaks"].value > 0
+
+    with pytest.raises(FoldsFailedError):
+        ui.update()
+    assert {partition for _, partition in ui.marks()} == {LEAKY}
+    assert "only 1 of 2 validation folds" in str(select(Project(study), "SELECT sentence FROM verdict"))
+
+    monkeypatch.setitem(PROTOCOLS, "window", window.cut)
+    ui.update()
+    assert ui.marks() == {}
+
+
+def partitions(study, asset):
+    definition = standalone_definitions(build(study, "log_files")).resolve_assets_def(asset).partitions_def
+    return definition and definition.get_partition_keys()
+
+
+def test_fold_partitions_are_the_studys_own_and_those_that_a_backfill_may_add(tmp_path):
+    log = planted_log(weeks=8)
+    assert partitions(write_study(tmp_path, log, split="folds = 1"), "folds") == ["2024-02-12", "2024-02-19"]
+    offered = "[automation]\nbackfill_from = 2020-01-01\n"
+    study = write_study(tmp_path, log, split="folds = 1\nwindow_weeks = 2\nsealed = true", rest=offered)
+    assert partitions(study, "folds") == ["2024-01-15", "2024-01-29", "2024-02-12"]
+    assert partitions(study, "metrics") == ["2024-01-15", "2024-01-29"]
+    assert partitions(write_study(tmp_path, log, split='protocol = "leave-last-out"'), "folds") is None
+
+
+def test_weekly_partitions_include_the_current_week_and_one_for_the_distant_past(tmp_path):
+    monday = date.today() - timedelta(days=date.today().weekday())
+    rows = [("u", "a", day(-4000)), ("u", "b", date.today()), ("u", "c", monday - timedelta(weeks=2))]
+    keys = partitions(write_study(tmp_path, [(user, item, str(time)[:10]) for user, item, time in rows]), "sessions")
+    assert keys[-3:] == [str(monday - timedelta(weeks=back)) for back in (2, 1, 0)] and len(keys) < 45
+
+
+def test_brackets_in_the_stores_path_do_not_hide_dagsters_settings(tmp_path):
+    store = Project(write_study(tmp_path, planted_log()), tmp_path / "runs [2024]").store
+    with dg.DagsterInstance.from_config(str(dagster_home(store))) as instance:
+        assert not instance.telemetry_enabled
+    assert (store.root / "dagster" / "history").is_dir()
 
 
 def test_a_wrong_denominator_fails_its_check(tmp_path):

@@ -24,7 +24,7 @@ CHECKS = {
 NEAR_TIES = 0.01
 
 
-@stage("study", "serving", checks=CHECKS, on_request=lambda study: study.serving is None)
+@stage("study", "serving", checks=CHECKS, only_warns=True, on_request=lambda study: study.serving is None)
 def replay(context: Context, key: str) -> Output[NoFacts]:
     """Latency, failures and empty lists when the latest fold's queries, unknown ones too, go to a real server."""
     settings = context.study.serving or Serving()

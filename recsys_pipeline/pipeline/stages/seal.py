@@ -42,7 +42,9 @@ def why_sealed(context: Context, key: str) -> str | None:
     return None
 
 
-@stage("fold", "evaluation", checks=CHECKS, applies=lambda study: study.split.sealed, withheld=why_sealed)
+@stage(
+    "fold", "evaluation", checks=CHECKS, only_warns=True, applies=lambda study: study.split.sealed, withheld=why_sealed
+)
 def seal(context: Context, key: str) -> Output[NoFacts]:
     """The gate before scoring. The holdout passes only after `recsys freeze`, and each opening is logged."""
     if context.window(key).role != "holdout":

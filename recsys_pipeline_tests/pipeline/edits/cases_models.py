@@ -1,5 +1,7 @@
 """An edit for each key that says what is fitted, where and when."""
 
+from datetime import date
+
 from recsys_pipeline_tests.pipeline.edits.cases_verdict import RANKERS
 from recsys_pipeline_tests.pipeline.edits.world import Edit
 
@@ -17,5 +19,6 @@ CASES = {
     "compute.time_limit": Edit("1 hour", no_effect=NO_RESULT),
     "compute.dask": Edit("tcp://127.0.0.1:8786", no_effect=NO_RESULT),
     "automation.watch": Edit(False, no_effect=NO_RESULT),
+    "automation.backfill_from": Edit(date(2024, 1, 1), no_effect="it offers folds, and only a backfill builds them"),
     "automation.settle": Edit("5 seconds", no_effect=NO_RESULT),
 }
