@@ -7,6 +7,8 @@ import typer
 
 from recsys_pipeline.errors import UserError
 
+INTERRUPTED = 130  # as a shell reports it
+
 app = typer.Typer(
     help="Offline evaluation of recommenders that says what to A/B test, and how sure that is.",
     no_args_is_help=True,
@@ -24,11 +26,23 @@ def main() -> None:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-    except Exception as error:
+    except BaseException as error:
+        if _is_interrupt(error):
+            print("Interrupted. Nothing is half-written: run again to carry on.", file=sys.stderr)
+            sys.exit(INTERRUPTED)
         if not (cause := _system_failure(error)):
             raise
         print(f"error: {cause}. Nothing is half-written: mend that, and run again to carry on.", file=sys.stderr)
         sys.exit(2 if isinstance(error, FileNotFoundError | PermissionError) else 1)
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C, which Typer, Dagster and DuckDB each turn into an error of their own."""
+    while error:
+        if isinstance(error, KeyboardInterrupt) or type(error).__name__ == "DagsterExecutionInterruptedError":
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def _system_failure(error: BaseException | None) -> str | None:

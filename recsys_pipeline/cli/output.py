@@ -1,7 +1,9 @@
 """Results go to stdout, and all else to stderr."""
 
 import csv
+import math
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from recsys_pipeline.pipeline import project
 
 SCREEN_ROWS = 100
+LINE_SECONDS = 15
 
 out = Console(markup=False, highlight=False, emoji=False)
 _piped = Console(markup=False, highlight=False, emoji=False, width=1000)  # a log file should not fold a variant's name
@@ -53,6 +56,10 @@ def show_table(rows: "pa.Table", title: str | None = None) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator["project.Progress"]:
+    """Bars on a terminal, and otherwise lines, so that a scheduled run's log shows that it is alive."""
+    if not err.is_terminal:
+        yield _progress_lines()
+        return
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     tasks: dict[str, TaskID] = {}
     with Progress(*columns, console=err, refresh_per_second=4, redirect_stdout=False) as bars:
@@ -63,3 +70,15 @@ def progress_bars() -> Iterator["project.Progress"]:
             bars.update(tasks[label], completed=done, total=total)
 
         yield advance
+
+
+def _progress_lines() -> "project.Progress":
+    printed: dict[str, tuple[float, int]] = {}  # by label, when its last line was, and how much was done
+
+    def advance(label: str, done: int, total: int) -> None:
+        when, shown = printed.get(label, (-math.inf, -1))
+        if done != shown and (done == total or time.monotonic() - when >= LINE_SECONDS):
+            printed[label] = time.monotonic(), done
+            err.print(f"{time.strftime('%H:%M:%S')} {label}: {done} of {total}")
+
+    return advance

@@ -14,9 +14,9 @@ def query(
     history: Annotated[bool, typer.Option("--history", help="Include earlier and backfilled folds.")] = False,
 ) -> None:
     """Run SQL over the study's tables. Prints CSV when piped."""
-    from recsys_pipeline.cli.output import print_rows
-    from recsys_pipeline.pipeline.database import query_tables
+    from recsys_pipeline.cli.output import print_rows, warn
     from recsys_pipeline.pipeline.project import Project
+    from recsys_pipeline.pipeline.queries import query_tables
 
-    with query_tables(Project(study, store), sql, history) as rows:
+    with query_tables(Project(study, store), sql, history, warn) as rows:
         print_rows(rows)

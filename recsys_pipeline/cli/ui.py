@@ -23,7 +23,7 @@ def ui(
     from recsys_pipeline.orchestration.runs import prepare_history
     from recsys_pipeline.orchestration.sensors import WEBSERVER_URL
     from recsys_pipeline.pipeline.project import Project
-    from recsys_pipeline.pipeline.stages.report import FILE_NAME
+    from recsys_pipeline.store.store import REPORT
 
     with Project(study, store) as project, progress_bars() as project.progress:
         home = prepare_history(project)
@@ -31,7 +31,7 @@ def ui(
         "DAGSTER_HOME": home,
         "RECSYS_STUDY": str(project.study_path),
         "RECSYS_STORE": project.store.location,
-        REPORT_URL: start_report_server(project.store.root / FILE_NAME, host, port + 1),
+        REPORT_URL: start_report_server(project.store.root / REPORT, host, port + 1),
         WEBSERVER_URL: url_of(host, port),
     }
     arguments = ["dev", "--module-name", "recsys_pipeline.definitions", "--host", host, "--port", str(port)]

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from recsys_pipeline.pipeline import markdown
 from recsys_pipeline.pipeline.graph import AnyStage
-from recsys_pipeline.pipeline.stages.report import FILE_NAME, report
+from recsys_pipeline.pipeline.stages.report import report
 from recsys_pipeline.store.manifest import Check, Manifest
-from recsys_pipeline.store.store import Store
+from recsys_pipeline.store.store import REPORT, Store
 
 PREVIEW_ROWS = 8
 REPORT_URL = "RECSYS_REPORT_URL"
@@ -41,7 +41,7 @@ def describe(store: Store, stage: AnyStage, manifests: Sequence[Manifest], reaso
 
 def report_links(store: Store) -> dict[str, Any]:
     """A browser follows no link from the UI to a file, so `recsys ui` serves the report and names its address."""
-    links: dict[str, Any] = {"path": dg.MetadataValue.path(f"{store.location}/{FILE_NAME}")}
+    links: dict[str, Any] = {"path": dg.MetadataValue.path(f"{store.location}/{REPORT}")}
     if url := os.environ.get(REPORT_URL):
         links["open the report"] = dg.MetadataValue.url(url)
     return links

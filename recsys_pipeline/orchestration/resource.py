@@ -12,9 +12,9 @@ from pydantic import Field, PrivateAttr
 from recsys_pipeline.orchestration.layout import Layout
 from recsys_pipeline.orchestration.liveness import heartbeat
 from recsys_pipeline.orchestration.update import Update
-from recsys_pipeline.pipeline.database import query_tables
 from recsys_pipeline.pipeline.planner import Planner
 from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.queries import query_tables
 from recsys_pipeline.sql import identifier
 
 
@@ -32,7 +32,7 @@ class StudyResource(dg.ConfigurableResource):
 
     def query(self, sql: str, history: bool = False) -> pd.DataFrame:
         """The result of DuckDB's SQL over the study's tables."""
-        with query_tables(self.project(), sql, history) as rows:
+        with query_tables(self.project(), sql, history, dg.get_dagster_logger().warning) as rows:
             return rows.read_all().to_pandas()
 
     def project(self) -> Project:

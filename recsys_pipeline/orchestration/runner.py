@@ -5,6 +5,7 @@ from collections.abc import Collection
 from recsys_pipeline.pipeline.planner import CheckError, Planner
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stages.recommenders import trained_variants
+from recsys_pipeline.pipeline.trust import other_owner
 from recsys_pipeline.pipeline.watching import note_seen, watched_versions
 
 
@@ -17,6 +18,8 @@ def run_study(project: Project, skip: Collection[str] = (), requested: Collectio
     with project.locked():
         if not project.store.keys(trained_variants.name):
             project.pool.warm()
+        if other := other_owner(project):
+            project.progress(f"Replacing the results of {other}", 1, 1)
         versions = watched_versions(project)
         planner.forget_unused()
         if any(planner.plan(phase) for phase in planner.phases()):

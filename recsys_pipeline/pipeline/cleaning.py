@@ -1,9 +1,11 @@
 """Freeing what a study no longer refers to."""
 
-import shutil
-
-from recsys_pipeline.pipeline.parsing import PARSED
+from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages.folds import folds
+from recsys_pipeline.pipeline.stages.report import show_report
+from recsys_pipeline.pipeline.trust import require_own_store
+from recsys_pipeline.store.store import PARSED
 from recsys_pipeline.sweep.trials import TRIALS
 
 CACHES = (TRIALS, PARSED)
@@ -13,6 +15,14 @@ def clean_store(project: Project, history: bool, dry_run: bool) -> tuple[int, in
     """The number of files freed, and their bytes. Earlier folds go only with `history`, and seals never do."""
     store = project.store
     with project.locked():
+        require_own_store(project)
+        if history and (absent := set(project.keys("fold")) - set(store.keys(folds.name))):
+            raise UserError(
+                f"{store.location} has no fold {min(absent)}, so its folds may be another study's, or this one's "
+                "before an edit. `recsys run` first, or leave out --history."
+            )
+        if not dry_run:
+            show_report(project)  # while the page that an outdated copy was made from is still there to prove it
         results = project.manifests(history=not history)
         kept = set(results)
         for manifest in results.values():
@@ -30,6 +40,5 @@ def clean_store(project: Project, history: bool, dry_run: bool) -> tuple[int, in
         if not dry_run:
             for name in unneeded:
                 store.remove(store.root / name)
-            for folder in (store.root / "scratch", *store.root.glob(".new-*")):
-                shutil.rmtree(folder, ignore_errors=True)
+            store.clear_scratch()
     return len(unneeded), sum(unneeded.values())

@@ -192,6 +192,11 @@ class Context:
             window.fold for window in self.windows() if role in (None, window.role) and self.find(stage, window.fold)
         ]
 
+    @question("{0} has other folds")
+    def stored_keys(self, asset: str) -> list[str]:
+        """Every partition that the store holds, whether or not it is one of the study's now."""
+        return [key for key in self._project.store.keys(asset) if self._project.store.manifest(asset, key)]
+
     @question("a table changed")
     def upstream_tables(self, assets: list[str]) -> dict[str, list[StoredFile]]:
         return self._project.table_files(assets=assets)

@@ -1,15 +1,10 @@
 """The study's tables in DuckDB."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-import duckdb
-import pyarrow as pa
-
-from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.sql import Connection, connect, identifier, parquet, stream
+from recsys_pipeline.sql import Connection, connect, identifier, parquet
 from recsys_pipeline.store.manifest import StoredFile
 
 INPUTS = {"raw_events", "events", "rejected", "items", "users", "test_events", "seal", "seal_log"}
@@ -45,17 +40,3 @@ def _labelled(db: Connection, rows: str, seal: str) -> str:
     named = [f"{name} NOT IN {frozen}" for name in db.sql(f"FROM {rows}").columns if name in NAMES_A_VARIANT]
     label = " OR ".join(named) or f"(SELECT bool_or(exploratory) FROM {seal})"
     return f"(SELECT *, {label} AS exploratory FROM {rows})"
-
-
-@contextmanager
-def query_tables(project: Project, sql: str, history: bool = False) -> Iterator[pa.RecordBatchReader]:
-    """The rows of a user's SQL."""
-    if not (tables := list(project.table_files(history))):
-        raise UserError(f"{project.store.location} holds no results. Run `recsys run` first, with the same --store.")
-    # Opening a table verifies its files, so only those that the query names are opened, if it names any.
-    named = set(tables) & set(re.findall(r"\w+", sql.lower()))
-    with database(project, named or tables, history) as db:
-        try:
-            yield stream(db, sql)
-        except duckdb.Error as error:
-            raise UserError(f"{error}\nThe tables are: {', '.join(tables)}.") from None

@@ -18,11 +18,13 @@ from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stage import Output
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.report import show_report
+from recsys_pipeline.pipeline.trust import claim_store
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest
 
 FAILURES = "_failures"  # why a partition was withdrawn
+INCOMPLETE = "part of it failed last time"
 UNREAD = "unread"  # holds the table `rejected` of a source that failed its check, until the next run
 
 
@@ -171,7 +173,7 @@ class Planner:
         if manifest is None or self.missing_input(stage, key):
             return "it is missing"
         if not manifest.complete:
-            return "part of it failed last time"
+            return INCOMPLETE
         if not all(map(self.store.is_intact, manifest.files)):
             return "a file is damaged"
         return (context or self._context()).first_change(manifest.reads)
@@ -223,6 +225,7 @@ class Planner:
         if self._has_forgotten:
             return
         self._has_forgotten = True
+        claim_store(self.project)
         for stage in self.stages.values():
             for key in self.store.keys(stage.name):
                 if stage.name in self._requested or (stage.scope == "fold" and self.withheld(stage, key)):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from recsys_pipeline.errors import UserError
@@ -66,22 +65,10 @@ class Project:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One writer at a time, so a second waits. The system frees the lock of a process that is killed."""
-        self.store.create()
-        lock = FileLock(self.store.root / "writing.lock", is_singleton=True)
-        nested = lock.is_locked
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            self.progress("Waiting for another run on this store", 0, 1)
-            lock.acquire()
-        try:
-            if not nested:
-                self.store.refresh()
+        with self.store.writing(lambda: self.progress("Waiting for another run on this store", 0, 1)) as is_outermost:
+            if is_outermost:
                 look_beside(str(self.study_path.parent))
             yield
-        finally:
-            lock.release()
 
     def weeks(self) -> dict[str, list[str]]:
         """Each weekly partition's weeks. There are none until the log has been read."""

@@ -1,12 +1,16 @@
-"""A store on S3, with a local mirror. Files never change, so the mirror of one is never out of date."""
+"""A store on S3. Files never change, so they are cached on this machine. Manifests do, so they come from the bucket."""
 
 import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recsys_pipeline.locations import filesystem, is_url
 from recsys_pipeline.store.fingerprint import fingerprint
+from recsys_pipeline.store.lease import Lease
 from recsys_pipeline.store.manifest import StoredFile
-from recsys_pipeline.store.store import Store
+from recsys_pipeline.store.store import MARKER, REPORT, STORED_FILE, Store
 
 
 def open_store(location: str | Path) -> Store:
@@ -14,53 +18,72 @@ def open_store(location: str | Path) -> Store:
 
 
 class RemoteStore(Store):
-    """Writes go to the bucket first, files before their manifest. Files are fetched when first needed."""
+    """Writes go to the bucket, files before their manifest. It is listed when opened, and again when locked."""
 
     def __init__(self, url: str) -> None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self._url = url.rstrip("/")
-        self.root = cache / "recsys-pipeline" / fingerprint(self._url, os.environ.get("AWS_ENDPOINT_URL"))
-        self.refresh()
-        super().__init__(self.root)
+        self._lease: Lease | None = None
+        self._list()
+        super().__init__(cache / "recsys-pipeline" / fingerprint(self._url, os.environ.get("AWS_ENDPOINT_URL")))
 
     @property
     def location(self) -> str:
         return self._url
 
-    def refresh(self) -> None:
-        with filesystem(self._url) as bucket:
-            prefix = bucket._strip_protocol(self._url) + "/"
-            paths = [*bucket.find(prefix + "manifests/"), *bucket.glob(prefix + "store.json")]
-            contents = bucket.cat(paths) if paths else {}
-            self._uploaded = {path.removeprefix(prefix) for path in bucket.find(prefix + "files/")}
-        wanted = {self.root / path.removeprefix(prefix): content for path, content in contents.items()}
-        for path in {*self.root.glob("manifests/*/*.json"), self.root / "store.json"} - set(wanted):
-            super().remove(path)
-        for path, content in wanted.items():
-            if not path.exists() or path.read_bytes() != content:
-                super().replace(path, content)
+    @contextmanager
+    def writing(self, on_wait: Callable[[], None]) -> Iterator[bool]:
+        with super().writing(on_wait) as is_outermost:
+            if not is_outermost:
+                yield False
+                return
+            with filesystem(self._url) as bucket:
+                if "s3" in bucket.protocol:  # no other service is asked for conditional writes
+                    lease = Lease(bucket, f"{self._url}/writing.lease", self._cache_name())
+                    lease.acquire(on_wait)
+                    self._lease = lease
+            try:
+                self._list()
+                yield True
+            finally:
+                with filesystem(self._url):
+                    if self._lease:
+                        self._lease.release()
+                    self._lease = None
+
+    def assets(self) -> list[str]:
+        return sorted({name.split("/")[1] for name in self._names if name.startswith("manifests/")})
+
+    def keys(self, asset: str) -> list[str]:
+        return sorted(Path(name).stem for name in self._names if name.startswith(f"manifests/{asset}/"))
 
     def replace(self, path: Path, content: bytes) -> None:
+        name = self._name(path)
         with filesystem(self._url) as bucket:
-            bucket.pipe_file(self._remote(path), content)
-        super().replace(path, content)
+            self._require_lease()
+            bucket.pipe_file(f"{self._url}/{name}", content)
+        self._names.add(name)
+        self._contents[name] = content
+        if name == REPORT:  # a browser needs it on this machine
+            super().replace(path, content)
 
     def remove(self, path: Path) -> None:
-        name = path.relative_to(self.root).as_posix()
-        if path.exists() or name in self._uploaded:
+        if (name := self._name(path)) in self._names:
             with filesystem(self._url) as bucket:
-                bucket.rm_file(self._remote(path))
-        self._uploaded.discard(name)
+                self._require_lease()
+                bucket.rm_file(f"{self._url}/{name}")
+        self._names.discard(name)
         super().remove(path)
 
     def stored_files(self) -> dict[str, int]:
         with filesystem(self._url) as bucket:
             prefix = bucket._strip_protocol(self._url) + "/"
             found = bucket.find(prefix + "files/", detail=True)
-        return super().stored_files() | {path.removeprefix(prefix): info["size"] for path, info in found.items()}
+        sizes = {path.removeprefix(prefix): info["size"] for path, info in found.items()}
+        return super().stored_files() | {name: size for name, size in sizes.items() if STORED_FILE.fullmatch(name)}
 
     def is_intact(self, file: StoredFile) -> bool:
-        if file.name not in self._uploaded:
+        if file.name not in self._names and not self._was_written_since(file):
             return False
         if not super().is_intact(file):
             with filesystem(self._url) as bucket, self._scratch() as scratch:
@@ -69,12 +92,59 @@ class RemoteStore(Store):
                 scratch.replace(self.root / file.name)
         return super().is_intact(file)
 
+    def _was_written_since(self, file: StoredFile) -> bool:
+        """A reader's manifest may be newer than its listing."""
+        with filesystem(self._url) as bucket:
+            return bool(bucket.exists(f"{self._url}/{file.name}"))
+
+    def _list(self) -> None:
+        with filesystem(self._url) as bucket:
+            prefix = bucket._strip_protocol(self._url) + "/"
+            paths = [*bucket.find(prefix + "manifests/"), *bucket.find(prefix + "files/")]
+            paths += [prefix + name for name in (MARKER, REPORT) if bucket.exists(prefix + name)]
+        self._names = {path.removeprefix(prefix) for path in paths}
+        self._contents: dict[str, bytes] = {}
+
+    def _read(self, path: Path) -> bytes | None:
+        if (name := self._name(path)) not in self._names:
+            return None
+        if name not in self._contents:
+            # An asset's manifests are mostly wanted together, and one request for many is much quicker.
+            folder = name.rpartition("/")[0]
+            wanted = [other for other in list(self._names) if other.startswith(f"{folder}/")] if folder else [name]
+            with filesystem(self._url) as bucket:
+                prefix = bucket._strip_protocol(self._url) + "/"
+                found = bucket.cat_ranges([prefix + other for other in wanted], None, None, on_error="return")
+                for other, content in zip(wanted, found, strict=True):
+                    if isinstance(content, FileNotFoundError):  # a writer has revoked it since the listing
+                        self._names.discard(other)
+                    elif isinstance(content, Exception):
+                        raise content
+                    else:
+                        self._contents[other] = content
+        return self._contents.get(name)
+
+    def _is_taken(self, name: str) -> bool:
+        inside = [other for other in self._names if other.startswith(f"{name}/")]
+        return bool(self._read(self.root / name)) or any(not STORED_FILE.fullmatch(other) for other in inside)
+
     def _keep(self, scratch: Path, kind: str, suffix: str, rows: int) -> StoredFile:
         file = super()._keep(scratch, kind, suffix, rows)
         with filesystem(self._url) as bucket:
             bucket.put_file(str(self.root / file.name), f"{self._url}/{file.name}")
-        self._uploaded.add(file.name)
+        self._names.add(file.name)
         return file
 
-    def _remote(self, path: Path) -> str:
-        return f"{self._url}/{path.relative_to(self.root).as_posix()}"
+    def _require_lease(self) -> None:
+        if self._lease:
+            self._lease.require()
+
+    def _cache_name(self) -> str:
+        """Host names repeat among containers, so each cache draws a name of its own."""
+        path = self.root / "cache-name"
+        with suppress(FileExistsError), path.open("x") as file:
+            file.write(uuid.uuid4().hex)
+        return path.read_text() or uuid.uuid4().hex
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()

@@ -8,54 +8,79 @@ A reader goes through a manifest, so it sees a whole result or none, whatever wr
 """
 
 import json
+import re
+import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.store.fingerprint import file_digest
+from recsys_pipeline.store.fingerprint import DIGEST_LENGTH, file_digest
 from recsys_pipeline.store.manifest import Manifest, StoredFile
 
 FORMAT_VERSION = 1
+MARKER, REPORT = "store.json", "report.html"
+PARSED = "_parsed_files"  # the cache of the user's files
 SCRATCH = "partial-"
-OWN_FOLDERS = ("files", "scratch")  # `recsys clean` deletes in them, so they must not be the user's
+DOWNLOADS = "scratch/downloads"
+DIGEST = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
+STORED_FILE = re.compile(rf"files/[^/]+/{DIGEST}\.\w+")
 
 
 class Store:
+    """It may share its folder with the user's files, so it deletes and overwrites only what it can tell is its own."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
-        self._marker = self.root / "store.json"
-        if self._marker.is_file():
-            version = json.loads(self._marker.read_bytes())["format"]
-            if version > FORMAT_VERSION:
-                raise UserError(
-                    f"{self.root}: this store has format {version}, newer than this release's {FORMAT_VERSION}. "
-                    "Upgrade recsys-pipeline, or pass another --store."
-                )
+        if (version := self._format()) and version > FORMAT_VERSION:
+            raise UserError(
+                f"{self.location}: this store has format {version}, newer than this release's {FORMAT_VERSION}. "
+                "Upgrade recsys-pipeline, or pass another --store."
+            )
 
     @property
     def location(self) -> str:
         """What `--store` takes to open this store."""
         return str(self.root)
 
-    def refresh(self) -> None:
-        """Take in what other machines have published."""
-
     def create(self) -> None:
+        """Make the store, or give it back its marker. A folder in which it would need the user's names is refused."""
         try:
-            if not self._marker.exists():
-                for name in OWN_FOLDERS:
-                    theirs = [own for own in self.root.glob(f"{name}/*") if not own.name.startswith(SCRATCH)]
-                    if theirs and not self._marker.exists():  # another process may just have made the store
-                        raise UserError(f"{self.root} is no store, but has a folder `{name}`. Pass an empty --store.")
-                self.replace(self._marker, json.dumps({"format": FORMAT_VERSION}).encode())
+            if self._format():
+                return
+            has_results = any(self.manifest(asset, key) for asset in self.assets() for key in self.keys(asset))
+            taken = None if has_results else next(filter(self._is_taken, [MARKER, REPORT, "files", "manifests"]), None)
+            if taken and not self._format():  # another process may just have made the store
+                raise UserError(f"{self.location} is no store, but has `{taken}`. Pass an empty --store.")
+            self.replace(self.root / MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
         except OSError as error:
             raise UserError(f"{self.root}: cannot write the store ({error.strerror}). Pass --store DIR.") from None
+
+    @contextmanager
+    def writing(self, on_wait: Callable[[], None]) -> Iterator[bool]:
+        """One writer at a time, so a second waits. Gives whether this is the outermost block.
+
+        The system frees the lock of a process that is killed.
+        """
+        self.create()
+        self.root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root / "writing.lock", is_singleton=True)
+        is_outermost = not lock.is_locked
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            on_wait()
+            lock.acquire()
+        try:
+            yield is_outermost
+        finally:
+            lock.release()
 
     def write(self, table: str, rows: pa.Table | pa.RecordBatchReader) -> StoredFile:
         """Store a table. It stays invisible until a manifest names it."""
@@ -84,20 +109,33 @@ class Store:
         self.replace(self._manifest_path(asset, key), manifest.model_dump_json(indent=1).encode())
 
     def revoke(self, asset: str, key: str) -> None:
-        self.remove(self._manifest_path(asset, key))
+        """A file that is no manifest may be the user's, and stays."""
+        if self.manifest(asset, key):
+            self.remove(self._manifest_path(asset, key))
 
     def remove(self, path: Path) -> None:
         path.unlink(missing_ok=True)
 
     def stored_files(self) -> dict[str, int]:
-        """The size of every file, whether or not a manifest names it."""
-        return {path.relative_to(self.root).as_posix(): path.stat().st_size for path in self.root.glob("files/*/*")}
+        """The size of every file that the store has written, whether or not a manifest names it."""
+        names = {path.relative_to(self.root).as_posix(): path for path in self.root.glob("files/*/*")}
+        return {name: path.stat().st_size for name, path in names.items() if STORED_FILE.fullmatch(name)}
+
+    def clear_scratch(self) -> None:
+        for path in self.root.glob(f"scratch/{SCRATCH}*"):
+            if re.fullmatch(SCRATCH + DIGEST, path.name):
+                path.unlink(missing_ok=True)
+        for folder in self.root.glob(f"{DOWNLOADS}/*"):
+            if re.fullmatch(DIGEST, folder.name):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def manifest(self, asset: str, key: str) -> Manifest | None:
+        """None where it is missing or damaged."""
         try:
-            return Manifest.model_validate_json(self._manifest_path(asset, key).read_bytes())
-        except (FileNotFoundError, ValidationError):
+            manifest = Manifest.model_validate_json(self._read(self._manifest_path(asset, key)) or b"")
+        except ValidationError:
             return None
+        return manifest if {"fingerprint", "tables", "blobs"} <= manifest.model_fields_set else None
 
     def reusable(self, asset: str, key: str) -> Manifest | None:
         """The manifest, provided that all its files are intact."""
@@ -122,6 +160,27 @@ class Store:
 
     def paths(self, manifests: Iterable[Manifest], table: str) -> list[str]:
         return [self.path(file) for manifest in manifests for file in manifest.tables.get(table, [])]
+
+    def _read(self, path: Path) -> bytes | None:
+        try:
+            return path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+
+    def _format(self) -> int | None:
+        """None where the marker is missing or damaged."""
+        try:
+            return int(json.loads(self._read(self.root / MARKER) or b"")["format"])
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    def _is_taken(self, name: str) -> bool:
+        """Whether something under this name, in a folder with no marker and no results, is someone else's."""
+        path = self.root / name
+        if not path.is_dir():
+            return bool(self._read(path))
+        inside = (file.relative_to(self.root).as_posix() for file in path.rglob("*") if file.is_file())
+        return any(not STORED_FILE.fullmatch(file) for file in inside)
 
     def _manifest_path(self, asset: str, key: str) -> Path:
         return self.root / "manifests" / asset / f"{key}.json"

@@ -88,7 +88,9 @@ class Live:
             (name,), run = info["assetKey"]["path"], info["latestRun"]
             counts, events = nodes[name]["partitionStats"], nodes[name]["assetMaterializations"]
             made = int(events[0]["timestamp"]) / 1000 if events else 0
-            if counts and counts["numFailed"] or not counts and run and run["status"] == "FAILURE" and run["endTime"] > made:
+            if (counts and counts["numFailed"]) or (
+                not counts and run and run["status"] == "FAILURE" and run["endTime"] > made
+            ):
                 marks[name] = "failed"
             elif not events or (counts and counts["numMaterialized"] < counts["numPartitions"]):
                 marks[name] = "missing"
@@ -99,7 +101,9 @@ class Live:
     def switch_on(self, kind, name):
         (repository,) = self.ask(LOCATION)["nodes"]
         selector = {"repositoryName": repository["name"], "repositoryLocationName": repository["location"]["name"]}
-        query = f"mutation($it: {kind.title()}Selector!) {{ start{kind.title()}({kind}Selector: $it) {{ __typename }} }}"
+        query = (
+            f"mutation($it: {kind.title()}Selector!) {{ start{kind.title()}({kind}Selector: $it) {{ __typename }} }}"
+        )
         self.ask(query, it=selector | {f"{kind}Name": name})
 
     def started_by(self, kind, name):
@@ -135,7 +139,9 @@ def test_materialize_all_on_an_empty_store_ends_with_a_report_and_trains_the_stu
 
 def test_a_study_edit_and_a_new_week_reach_the_leaderboard_and_the_partitions_unaided(live):
     live.log[live.log.time >= day(28)].to_csv(live.folder / "log-new.csv", index=False)
-    live.study.write_text(live.study.read_text().replace("watch =", f"backfill_from = {LEAKY}\nwatch =") + models("ease"))
+    live.study.write_text(
+        live.study.read_text().replace("watch =", f"backfill_from = {LEAKY}\nwatch =") + models("ease")
+    )
     live.switch_on("sensor", "new_log_files")
     live.wait_for_update("sensor", "new_log_files")
     assert select(live.project, "SELECT fold FROM leaderboard_folds WHERE variant = 'ease'") == [(NEXT,)]

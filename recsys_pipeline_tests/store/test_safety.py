@@ -2,15 +2,20 @@ import errno
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import groupby
+from pathlib import Path
 
 import pytest
 
 from recsys_pipeline.cli.main import main
 from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.store.manifest import Manifest
 from recsys_pipeline.store.store import Store
 from recsys_pipeline_tests.support import (
     build,
@@ -19,20 +24,31 @@ from recsys_pipeline_tests.support import (
     recsys,
     results,
     running,
-    select,
     wait_for,
     write_study,
 )
 
 KILLS = int(os.environ.get("RECSYS_KILLS", "3"))
+# It takes no lock, so that the four write at once, and it writes each file in two halves with a pause between.
 WRITER = """
-import sys
+import sys, time
 from pathlib import Path
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-planner = Planner(Project(Path(sys.argv[1])))
-for week in sys.argv[2:]:
-    planner.materialize(planner.stages["sessions"], week)
+from recsys_pipeline.store.manifest import Manifest
+from recsys_pipeline.store.store import Store
+
+def write_slowly(path, content):
+    with path.open("wb", buffering=0) as file:
+        file.write(content[: len(content) // 2])
+        time.sleep(0.005)
+        file.write(content[len(content) // 2 :])
+
+Path.write_bytes = write_slowly
+store = Store(Path(sys.argv[1]))
+print("ready", flush=True)
+sys.stdin.readline()
+for round in range(100):
+    content = f"{sys.argv[2]} {round} ".encode() * 100
+    store.publish("sessions", "week", Manifest(blobs={"rows": store.write_bytes("events", content, ".txt")}))
 """
 
 
@@ -87,17 +103,27 @@ def test_a_full_disk_is_one_message_and_the_next_run_carries_on(clean, tmp_path,
     assert results(build(study, "leaderboard", tmp_path)) == expected
 
 
-def test_eight_weeks_are_written_by_four_processes_while_one_reads(tmp_path):
-    log = planted_log(weeks=8)
-    project = build(study := write_study(tmp_path, log), "raw_events")
-    weeks = list(project.weeks())
-    whole = dict(select(project, "SELECT date_trunc('week', time)::DATE, count(*) FROM raw_events GROUP BY ALL"))
-    writers = [subprocess.Popen([sys.executable, "-c", WRITER, study, *weeks[at::4]]) for at in range(4)]
-    seen = {}
-    while any(writer.poll() is None for writer in writers) or len(seen) < 8:
-        assert not any(writer.poll() for writer in writers)
-        if project.store.keys("sessions"):
-            seen = dict(select(project, "SELECT date_trunc('week', time)::DATE, count(*) FROM events GROUP BY ALL"))
-            assert seen.items() <= whole.items()
-        time.sleep(0.05)
-    assert sum(seen.values()) == len(log)
+def test_a_reader_sees_whole_results_while_four_processes_write_at_once(tmp_path):
+    store, pipes = Store(tmp_path), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    store.publish("sessions", "week", Manifest(blobs={"rows": store.write_bytes("events", b"first 0 " * 100, ".txt")}))
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, tmp_path, str(number)], **pipes) for number in range(4)]
+    assert all(writer.stdout.readline() for writer in writers)
+    for writer in writers:
+        writer.stdin.close()
+    authors = []
+    while any(writer.poll() is None for writer in writers):
+        words = Path(store.path(store.manifest("sessions", "week").blobs["rows"])).read_text().split()
+        assert words == words[:2] * 100
+        authors.append(words[0])
+    assert [writer.returncode for writer in writers] == [0] * 4
+    assert len(list(groupby(authors))) > 5  # writers that took turns would give five stretches at most
+
+
+def test_ctrl_c_ends_a_run_with_one_line_and_a_log_file_shows_progress_before_that(clean, tmp_path):
+    command = [sys.executable, "-m", "recsys_pipeline", "run", clean[0], "--store", tmp_path]
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with running(*command, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as run:
+        assert any("Training" in line for line in run.stderr)
+        os.killpg(run.pid, signal.SIGINT)
+        rest = run.stderr.read()
+        assert run.wait() == 130 and "Traceback" not in rest and "Interrupted" in rest.splitlines()[-1]

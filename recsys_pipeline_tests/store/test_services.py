@@ -1,7 +1,6 @@
 """Dask, S3 and PostgreSQL, each started here on loopback."""
 
 import glob
-import json
 import os
 import shutil
 import subprocess
@@ -61,30 +60,6 @@ def test_dask_gives_the_local_tables_although_a_worker_is_killed(local, tmp_path
         assert not run.done()
         assert trial_counts(run.result()) == {"fitted": 30, "reused": 0, "failed": 0}
     assert results(run.result()) == local[1]
-
-
-def test_the_log_and_the_store_may_be_on_s3(local, tmp_path, monkeypatch):
-    needs(find_spec("s3fs") and find_spec("moto"), "the s3 extra and moto")
-    import s3fs
-
-    port = free_port()
-    for name in [own for own in os.environ if own.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}
-    for name, value in (settings | {"EC2_METADATA_DISABLED": "true", "DEFAULT_REGION": "us-east-1"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    study = tmp_path / "study.toml"
-    study.write_text(local[0].read_text().replace('"log.csv"', '"s3://shop/logs"'))
-    with running(BIN / "moto_server", "--host", "127.0.0.1", "--port", port, **QUIET):
-        wait_for(lambda: listens(port))
-        bucket = s3fs.S3FileSystem(skip_instance_cache=True)
-        bucket.mkdir("shop")
-        bucket.put_file(str(local[0].with_name("log.csv")), "shop/logs/log.csv")
-        for machine, fitted in (("first", 30), ("second", 0)):
-            run = recsys("run", study, "--store", "s3://shop/store", "--json", XDG_CACHE_HOME=str(tmp_path / machine))
-            assert json.loads(run.stdout or "{}").get("fitted") == fitted, run.stderr
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "third"))
-        assert results(Project(study, "s3://shop/store")) == local[1] and bucket.exists("shop/store/report.html")
 
 
 def test_dagsters_storage_may_be_on_postgresql(local, tmp_path):

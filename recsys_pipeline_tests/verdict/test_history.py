@@ -10,7 +10,14 @@ from recsys_pipeline_tests.support import build, frame, models, planted_log, wri
 
 
 def weeks_of(values):
-    return pd.DataFrame({"fold": [f"w{week:02}" for week in range(len(values))], "value": values, "variant": "a", "standard_error": 0.01})
+    return pd.DataFrame(
+        {
+            "fold": [f"w{week:02}" for week in range(len(values))],
+            "value": values,
+            "variant": "a",
+            "standard_error": 0.01,
+        }
+    )
 
 
 def test_a_week_that_breaks_is_named_and_noise_seldom_is():

@@ -17,12 +17,16 @@ CHARTED_WEEKS = 26
 
 @stage("study", "verdict", applies=lambda study: study.split.has_windows)
 def history(context: Context, key: str) -> Output[NoFacts]:
-    """The objective on every fold that the store holds, earlier and backfilled ones too, for the baseline and leaders."""
+    """The objective of the baseline and the leaders on every fold in the store, earlier and backfilled ones too."""
     ranked = context.read(leaderboard)
     facts, board = ranked.facts, ranked.table("leaderboard")["variant"].to_pylist()
     baseline = "popular" if "popular" in board else None
     followed, scorer, test = {*board[:LEADERS], baseline}, Scorer(context, facts.kind), facts.objective.test or "logged"
-    scored = [fold for fold in context.stored_keys(scorer.scoring.name) if test in context.read(scorer.scoring, fold).facts.tests]
+    scored = [
+        fold
+        for fold in context.stored_keys(scorer.scoring.name)
+        if test in context.read(scorer.scoring, fold).facts.tests
+    ]
     comparable = [fold for fold in scored if _is_cut_as_now(context, fold)]
     by_fold = []
     for fold in comparable:

@@ -17,8 +17,8 @@ from recsys_pipeline.report.results import Latest, Results
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import connect
 from recsys_pipeline.store.fingerprint import file_digest
+from recsys_pipeline.store.store import REPORT
 
-FILE_NAME = "report.html"
 LARGE = {"raw_events", "events", "test_events", "items", "users", "queries", "targets", "recommendations"}
 
 
@@ -55,12 +55,17 @@ def report(context: Context, key: str) -> Output[NoFacts]:
 
 
 def show_report(project: Project) -> Path | None:
-    """Make the copy that people open equal the store's report, or remove it where that has been withdrawn."""
-    path = project.store.root / FILE_NAME
-    if not (manifest := project.store.reusable(report.name, ALL)):
-        project.store.remove(path)
-        return None
-    stored = Path(project.store.path(manifest.blobs["page"]))
-    if not path.is_file() or file_digest(path) != file_digest(stored):
-        project.store.replace(path, stored.read_bytes())
-    return path
+    """Make the copy that people open equal the store's report, or remove it where that has been withdrawn.
+
+    A file of that name that the store did not write stays as it is, and the stored page is given instead.
+    """
+    store, path = project.store, project.store.root / REPORT
+    manifest = store.reusable(report.name, ALL)
+    stored = Path(store.path(manifest.blobs["page"])) if manifest else None
+    if path.exists() and not (store.root / "files" / report.name / f"{file_digest(path)}.html").exists():
+        return stored
+    if stored is None:
+        store.remove(path)
+    elif not path.exists() or file_digest(path) != stored.stem:
+        store.replace(path, stored.read_bytes())
+    return stored and path

@@ -14,11 +14,17 @@ def history(results: Results) -> Iterator[Block]:
     if not len(rows) or rows.fold.nunique() < 2:
         return
     shared = base(rows[["fold", "role", "variant", "value", "low", "high"]]).encode(
-        x=alt.X("fold:T", title="test week").scale(type="utc", padding=12).axis(format="%-d %b", tickCount=5, grid=False),
+        x=alt.X("fold:T", title="test week")
+        .scale(type="utc", padding=12)
+        .axis(format="%-d %b", tickCount=5, grid=False),
         color=alt.Color("variant:N", title=None).legend(columns=1),
     )
-    bands = shared.mark_area(opacity=0.12).encode(y=alt.Y("low:Q", title=results.facts.measure, scale=FREE), y2="high:Q")
-    lines = shared.mark_line(point=True).encode(y="value:Q", tooltip=["variant:N", "role:N", "value:Q", "low:Q", "high:Q"])
+    bands = shared.mark_area(opacity=0.12).encode(
+        y=alt.Y("low:Q", title=results.facts.measure, scale=FREE), y2="high:Q"
+    )
+    lines = shared.mark_line(point=True).encode(
+        y="value:Q", tooltip=["variant:N", "role:N", "value:Q", "low:Q", "high:Q"]
+    )
     caption = "The baseline and the leaders on every week that was scored, with 95% intervals."
     yield chart(lines + bands, caption, picture="objective by week")
     yield table(rows, "fold", "role", "variant", "value", "low", "high", "lift", "known_queries")
