@@ -16,6 +16,7 @@ from recsys_pipeline.orchestration.mirror import SIGNATURE
 from recsys_pipeline.orchestration.update import AssetPartition, Update
 from recsys_pipeline.pipeline.graph import AnyStage
 from recsys_pipeline.pipeline.planner import CheckError, FoldsFailedError
+from recsys_pipeline.pipeline.stages.metrics import metrics
 from recsys_pipeline.pipeline.stages.report import report
 
 RESOURCE = "recsys_study"
@@ -90,6 +91,8 @@ def _step(context: dg.AssetExecutionContext, update: Update, stage: AnyStage) ->
                 # A blocking check would not stop a backfill or a later run. The withdrawn manifest does.
                 yield from (dg.AssetCheckResult(**check_fields(check)) for check in error.checks)
             raise
+        if stage is metrics and set(asked) - set(planner.project.keys("fold")):
+            update.show_in_history()
         if not any(stage.name in upstream for upstream in planner.upstream.values()):
             update.note_if_done()
     # Dagster notes its inputs' versions before a step begins, and this step may have changed them.

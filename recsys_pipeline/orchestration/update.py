@@ -9,8 +9,9 @@ import dagster as dg
 from recsys_pipeline.orchestration.layout import Layout
 from recsys_pipeline.orchestration.mirror import Mirror
 from recsys_pipeline.pipeline.graph import AnyStage
+from recsys_pipeline.pipeline.stages.history import history
 from recsys_pipeline.pipeline.stages.sources import log_files
-from recsys_pipeline.pipeline.watching import note_seen, watched_versions
+from recsys_pipeline.pipeline.watching import forget_seen, note_seen, watched_versions
 from recsys_pipeline.splits.calendar import ALL
 
 AssetPartition = tuple[AnyStage, str | None]
@@ -48,6 +49,12 @@ class Update:
         """Tell the sensors where nothing is left to do."""
         if not self.planner.failures and all(step[:2] in self.planner.settled for step in self.planner.plan()):
             note_seen(self.planner.project, self._versions)
+
+    def show_in_history(self) -> None:
+        """After an earlier fold is scored. The report would cost seconds for each fold, so it is left to the sensor."""
+        forget_seen(self.planner.project)
+        if self.planner.store.manifest(history.name, ALL):
+            self.planner.update([history])
 
     def _partitions_of(self, stage: AnyStage, key: str) -> list[str | None]:
         layout = self.mirror.layout

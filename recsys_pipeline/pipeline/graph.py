@@ -11,6 +11,7 @@ from recsys_pipeline.pipeline.stages.alignment import alignment
 from recsys_pipeline.pipeline.stages.comparison import power, test_comparison
 from recsys_pipeline.pipeline.stages.diagnostics import diagnostics
 from recsys_pipeline.pipeline.stages.folds import folds
+from recsys_pipeline.pipeline.stages.history import history
 from recsys_pipeline.pipeline.stages.joins import id_joins
 from recsys_pipeline.pipeline.stages.leaderboard import leaderboard, tradeoffs
 from recsys_pipeline.pipeline.stages.metrics import metrics
@@ -56,7 +57,8 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     test_comparison: [metrics, ranker_metrics, alignment],
     leaderboard: [metrics, ranker_metrics, alignment],
     tradeoffs: [leaderboard],
+    history: [leaderboard],
     replay: [leaderboard],
     verdict: [tradeoffs, test_comparison],
-    report: [id_joins, verdict, diagnostics, calibration, mixing, power, replay],
+    report: [id_joins, verdict, history, diagnostics, calibration, mixing, power, replay],
 }

@@ -5,10 +5,8 @@ from pathlib import PurePosixPath
 from recsys_pipeline.locations import filesystem, is_url, version_of
 from recsys_pipeline.logs.reader import find_files, without_empty_parts
 from recsys_pipeline.store.fingerprint import fingerprint
-from recsys_pipeline.store.store import Store
+from recsys_pipeline.store.store import DOWNLOADS, Store
 from recsys_pipeline.study.sources import Source
-
-DOWNLOADS = "scratch/downloads"
 
 
 def local_files(store: Store, source: Source) -> dict[str, str]:

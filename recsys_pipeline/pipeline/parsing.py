@@ -17,9 +17,9 @@ from recsys_pipeline.sql import connect, literal, parquet, reader, scalar, strea
 from recsys_pipeline.store.code import source_version
 from recsys_pipeline.store.fingerprint import file_digest, fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest, StoredFile
+from recsys_pipeline.store.store import PARSED
 from recsys_pipeline.study.sources import Log
 
-PARSED = "_parsed_files"
 IDS = "_ids"  # file, role, id and events
 MOSTLY_LEFT_OUT = 0.5
 
@@ -108,4 +108,5 @@ def check_rejected(context: Context, output: Output[Any], rejected: list[StoredF
     passed = accepted > 0 and count <= context.study.log.max_rejected_share * (count + accepted)
     if not passed:
         message += " Mend them, leave them out with `where`, or raise log.max_rejected_share."
-    output.checks.append(Check(name="few_rejected_rows", passed=passed, message=message))
+    figures: dict[str, float] = {"rejected rows": count, "read rows": accepted}
+    output.checks.append(Check(name="few_rejected_rows", passed=passed, message=message, figures=figures))

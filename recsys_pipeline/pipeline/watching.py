@@ -1,6 +1,6 @@
 """Noticing that a study's files or models were written, without reading its tables."""
 
-from recsys_pipeline.locations import matching_files, version_of
+from recsys_pipeline.locations import matching_versions
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.splits.calendar import ALL
@@ -21,7 +21,7 @@ def watched_versions(project: Project) -> dict[str, str]:
 
 
 def _file_versions(source: Source) -> dict[str, str]:
-    return {file: version_of(file) for path in source.path for file in matching_files(path, source.files)}
+    return {file: version for path in source.path for file, version in matching_versions(path, source.files).items()}
 
 
 def note_seen(project: Project, versions: dict[str, str]) -> None:
@@ -32,3 +32,7 @@ def note_seen(project: Project, versions: dict[str, str]) -> None:
 
 def last_seen(project: Project) -> dict[str, str]:
     return (project.store.manifest(SEEN, ALL) or Manifest()).details
+
+
+def forget_seen(project: Project) -> None:
+    project.store.revoke(SEEN, ALL)

@@ -28,14 +28,19 @@ def check_leakage(db: Connection, split: Split, window: Window) -> Check:
             "context events follow their query": "FROM context c JOIN queries q USING (query_id) WHERE c.time > q.time",
             "queries' sessions have training events": "FROM queries SEMI JOIN train ON query_id = session_id",
         }
-    found = [f"{count:,} {what}" for what, rows in leaks.items() if (count := _count(db, rows))]
+    counts = {what: _count(db, rows) for what, rows in leaks.items()}
+    found = [f"{count:,} {what}" for what, count in counts.items() if count]
+    figures: dict[str, float] = {"leaks": sum(counts.values())}
     if found:
-        return Check(name="leakage_free", passed=False, message=f"The split leaks: {'; '.join(found)}.")
+        return Check(
+            name="leakage_free", passed=False, message=f"The split leaks: {'; '.join(found)}.", figures=figures
+        )
     if window.start is None:
         return Check(name="leakage_free", passed=False, blocking=False, message=_unavoidable_leak(db, split))
     crossing = _count(db, "FROM (SELECT DISTINCT session_id FROM outcomes) SEMI JOIN train USING (session_id)")
     message = f"All training precedes {window.fold}, and every target follows its query. "
-    return Check(name="leakage_free", passed=True, message=message + f"{crossing:,} sessions cross the cutoff.")
+    message += f"{crossing:,} sessions cross the cutoff."
+    return Check(name="leakage_free", passed=True, message=message, figures=figures | {"crossing sessions": crossing})
 
 
 def _unavoidable_leak(db: Connection, split: Split) -> str:
@@ -48,6 +53,7 @@ def _unavoidable_leak(db: Connection, split: Split) -> str:
 def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) -> Check:
     queries, known, unknown = counts["queries"], counts["known_queries"], counts["unknown_queries"]
     message = f"{known:,} known + {unknown:,} unknown = {queries:,} queries, with {counts['targets']:,} targets."
+    figures: dict[str, float] = {"known queries": known, "unknown queries": unknown, "targets": counts["targets"]}
     unasked = [counts.get(f"{kind}_sessions", 0) for kind in ("no_view", "already_purchased", "unsampled")]
     if "sessions" in counts:
         kinds = "{:,} have no product view, {:,} purchased before it and {:,} are not sampled".format(*unasked)
@@ -66,8 +72,8 @@ def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) ->
         if split.protocol == "next-purchase":
             problem += " Event types must be named `view` and `purchase`; log.events renames them."
     else:
-        return Check(name="known_target_counts", passed=True, message=message)
-    return Check(name="known_target_counts", passed=False, message=f"{message} {problem}")
+        return Check(name="known_target_counts", passed=True, message=message, figures=figures)
+    return Check(name="known_target_counts", passed=False, message=f"{message} {problem}", figures=figures)
 
 
 def is_thin(events: int, earlier: Sequence[int]) -> bool:

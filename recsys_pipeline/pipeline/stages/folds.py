@@ -18,7 +18,7 @@ from recsys_pipeline.splits.relevance import weight_sql
 from recsys_pipeline.sql import Connection, connect, parquet, scalar, stream
 from recsys_pipeline.store.tables import ParquetTables
 from recsys_pipeline.study.evaluation import Objective
-from recsys_pipeline.study.split import Split
+from recsys_pipeline.study.split import Relevance, Split
 
 CHECKS = {
     "leakage_free": "Every training event precedes the cutoff, and every target follows its query.",
@@ -29,6 +29,7 @@ CHOOSE_FOLDS = {"folds", "holdout", "last_window", "sealed"}  # the keys of [spl
 
 class FoldFacts(BaseModel):
     split: Split
+    relevance: Relevance | None = None
     tests: list[str]  # those that have targets
 
 
@@ -54,7 +55,7 @@ def folds(context: Context, key: str) -> Output[FoldFacts]:
     summary = pa.Table.from_pylist([{"fold": key, "role": window.role, **counts}])
     for name, moment in (("test_start", window.start), ("test_end", window.end)):
         summary = summary.append_column(name, pa.array([moment], pa.timestamp("us", "UTC")))
-    facts = FoldFacts(split=split, tests=tests)
+    facts = FoldFacts(split=split, relevance=study.relevance, tests=tests)
     return Output({"folds": summary, **tables}, facts, checks=checks, warnings=warnings, notes={**counts})
 
 

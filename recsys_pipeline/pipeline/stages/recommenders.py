@@ -58,7 +58,7 @@ def recommendations(context: Context, key: str) -> Output[ListFacts]:
     return Output(
         {"recommendations": list(files.values())},
         ListFacts(lists={variant: file.name for variant, file in files.items()}),
-        checks=[Check(name="valid_lists", passed=not faults, message=message)],
+        checks=[Check(name="valid_lists", passed=not faults, message=message, figures={"faults": len(faults)})],
     )
 
 
