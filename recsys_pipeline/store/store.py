@@ -179,8 +179,8 @@ class Store:
         path = self.root / name
         if not path.is_dir():
             return bool(self._read(path))
-        inside = (file.relative_to(self.root).as_posix() for file in path.rglob("*") if file.is_file())
-        return any(not STORED_FILE.fullmatch(file) for file in inside)
+        leaves = (entry for entry in path.rglob("*") if entry.is_file() or not any(entry.iterdir()))
+        return any(not STORED_FILE.fullmatch(leaf.relative_to(self.root).as_posix()) for leaf in leaves)
 
     def _manifest_path(self, asset: str, key: str) -> Path:
         return self.root / "manifests" / asset / f"{key}.json"
