@@ -49,6 +49,9 @@ class Model(Generic[C]):
     Config: ClassVar[type[Config]] = Config
     # Fixed by the family, not by the number of workers, because the rounding of sums depends on it.
     threads: int = 1
+    list_parameters: ClassVar[tuple[str, ...]] = ()  # those whose value is a list, which is then no axis of a grid
+    counts_untrained_items: bool = True  # if not, `memory` is told only of the items that have a positive
+    lighter_family: str | None = None  # suggested where this one would not fit in memory
 
     def __init__(self, config: C) -> None:
         self.config = config
@@ -97,6 +100,7 @@ class Recommender(Model[C], ABC):
 
     needs_positives: bool = True  # a query with none then gets the fallback
     uses_fallback: bool = True  # otherwise lists end where the model's opinion does
+    uses_weights: bool = True  # whether a positive's weight matters, as `half_life_days` needs
     scores_sparsely: bool = False  # if so, it is given many queries at once even where the catalogue is large
     fit_warnings: tuple[str, ...] = ()  # what the user should know about the last fit
 

@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.sparse import csr_array
 
-from recsys_pipeline.arrays import Floats, Mask
-from recsys_pipeline.models.base import Config, Recommender, Size
-from recsys_pipeline.models.interests import decay, interests, is_event, training_sequences
+from recsys_pipeline.arrays import Mask
+from recsys_pipeline.models.base import Config, Recommender, Scores, Size
+from recsys_pipeline.models.interests import before_the_last, decay, interests, is_event, training_sequences
 from recsys_pipeline.models.neighbours import Neighbours, nearest, vote
 from recsys_pipeline.splits.next_purchase import PURCHASE
 from recsys_pipeline.splits.queries import Queries
@@ -31,6 +31,7 @@ class ItemGraph(Recommender[ItemGraphConfig]):
 
     Config = ItemGraphConfig
     needs_positives = False
+    scores_sparsely = True
 
     def memory(self, size: Size) -> int:
         return 120 * size.items * self.config.neighbours + 120 * size.events
@@ -68,11 +69,10 @@ class ItemGraph(Recommender[ItemGraphConfig]):
         shape, total = (len(queries), queries.train.n_items), []
         for events, share in ((queries.context, 1.0), (queries.train.events.take(queries.user), EARLIER_VISITS)):
             liked = interests(queries.train, events)
-            latest = liked.time[liked.offsets[liked.owner + 1] - 1]
-            weight = decay(latest - liked.time, self.config.half_life_days)
+            weight = decay(before_the_last(liked), self.config.half_life_days)
             weight = share * weight / np.bincount(liked.owner, weight)[liked.owner]
             total.append(csr_array((weight, (liked.owner, liked.column("item"))), shape=shape))
         return total[0] + total[1]
 
-    def score(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Scores:
         return vote(self.starting_points(queries), self._all, self._all.items.shape[1])

@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from scipy.sparse import csr_array
 
-from recsys_pipeline.arrays import Floats
-from recsys_pipeline.models.base import Config, Recommender, Size
+from recsys_pipeline.models.base import Config, Recommender, Scores, Size
 from recsys_pipeline.models.neighbours import Neighbours, nearest, vote
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
@@ -25,6 +24,7 @@ class ItemKnnConfig(Config):
 
 class ItemKnn(Recommender[ItemKnnConfig]):
     Config = ItemKnnConfig
+    scores_sparsely = True
 
     @property
     def shares(self) -> Hashable:
@@ -44,7 +44,7 @@ class ItemKnn(Recommender[ItemKnnConfig]):
 
         self._neighbours = train.shared(self.shares, neighbours)
 
-    def score(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Scores:
         return vote(queries.positives, self._neighbours, self.config.neighbours)
 
 

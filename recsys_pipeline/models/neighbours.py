@@ -5,30 +5,28 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.arrays import Floats, Ints, offsets_of
 from recsys_pipeline.kernel import kernel
-from recsys_pipeline.models.base import NO_OPINION
-from recsys_pipeline.models.selection import select_best
-
-Sparse = tuple[Ints, Ints, Floats]
+from recsys_pipeline.models.selection import select_best, select_best_among
+from recsys_pipeline.models.sparse_scores import Sparse, is_large, parts
 
 BLOCK_CELLS = 8_000_000
+SCAN_SHARE = 1 / 32  # a row with fewer terms than this share of its length is not scanned whole
 
 
 class Neighbours(NamedTuple):
     items: Ints  # each item's nearest in order, with -1 after the last
     similarity: Floats
 
+    def matrix(self, n_columns: int) -> csr_array:
+        found = self.items >= 0
+        offsets = offsets_of(np.nonzero(found)[0], len(found))
+        return csr_array((self.similarity[found], self.items[found], offsets), shape=(len(found), n_columns))
 
-def parts(matrix: csr_array) -> Sparse:
-    # Unsigned indices spare the kernels a test for negative ones.
-    indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-    return matrix.indptr.astype(np.int32, copy=False), indices, matrix.data.astype(np.float32, copy=False)
 
-
-def nearest(by_item: csr_array, by_owner: csr_array, count: int) -> Neighbours:
+def nearest(left: csr_array, right: csr_array, count: int) -> Neighbours:
     """The greatest entries of each row of their product, which is never held whole."""
-    return Neighbours(*_nearest(parts(by_item), parts(by_owner), count))
+    return Neighbours(*_nearest(parts(left), parts(right), right.shape[1], count))
 
 
 def nearest_vectors(vectors: Floats, count: int) -> Neighbours:
@@ -41,27 +39,47 @@ def nearest_vectors(vectors: Floats, count: int) -> Neighbours:
     return found
 
 
-def vote(liked: csr_array, neighbours: Neighbours, count: int) -> Floats:
+def vote(liked: csr_array, neighbours: Neighbours, count: int) -> Floats | csr_array:
     """Queries by items: what each query's items give to their first `count` neighbours."""
-    return _vote(parts(liked), neighbours.items, neighbours.similarity, count)
+    if not is_large(liked.shape[1]):
+        return _vote(parts(liked), neighbours.items, neighbours.similarity, count)
+    voters, columns = np.unique(liked.indices, return_inverse=True)
+    ballots = Neighbours(neighbours.items[voters, :count], neighbours.similarity[voters, :count])
+    weights = csr_array((liked.data.astype(np.float32), columns, liked.indptr), shape=(liked.shape[0], len(voters)))
+    return weights @ ballots.matrix(liked.shape[1])
 
 
 @kernel()
-def _nearest(by_item: Sparse, by_user: Sparse, count: int) -> tuple[Ints, Floats]:
-    """Each item's most similar items in order, with -1 after the last."""
-    n_items = len(by_item[0]) - 1
-    neighbours, similarity = np.full((n_items, count), -1, np.int32), np.zeros((n_items, count), np.float32)
-    row, allowed = np.zeros(n_items, np.float32), np.ones(n_items, np.bool_)
-    for item in range(n_items):
-        for entry in range(by_item[0][item], by_item[0][item + 1]):
-            user, weight = by_item[1][entry], by_item[2][entry]
-            start, end = by_user[0][user], by_user[0][user + 1]
-            others, weights = by_user[1][start:end], by_user[2][start:end]
-            for place in range(len(others)):
-                row[others[place]] += weight * weights[place]
-        for place in range(select_best(row, allowed, 0.0, neighbours[item])):
-            similarity[item, place] = row[neighbours[item, place]]
-        row[:] = 0
+def _nearest(left: Sparse, right: Sparse, n_columns: int, count: int) -> tuple[Ints, Floats]:
+    n_rows = len(left[0]) - 1
+    neighbours, similarity = np.full((n_rows, count), -1, np.int32), np.zeros((n_rows, count), np.float32)
+    sums, untouched = np.zeros(n_columns, np.float32), np.ones(n_columns, np.bool_)
+    touched = np.empty(n_columns, np.int32)
+    for row in range(n_rows):
+        terms = n_touched = 0
+        for entry in range(left[0][row], left[0][row + 1]):
+            middle, weight = left[1][entry], left[2][entry]
+            start, end = right[0][middle], right[0][middle + 1]
+            columns, weights = right[1][start:end], right[2][start:end]
+            for place in range(len(columns)):
+                sums[columns[place]] += weight * weights[place]
+            terms += len(columns)
+        is_scanned = terms > SCAN_SHARE * n_columns
+        if is_scanned:
+            found = select_best(sums, untouched, 0.0, neighbours[row])
+        else:
+            for middle in left[1][left[0][row] : left[0][row + 1]]:
+                for column in right[1][right[0][middle] : right[0][middle + 1]]:
+                    if untouched[column]:
+                        touched[n_touched], untouched[column] = column, False
+                        n_touched += 1
+            found = select_best_among(sums, touched[:n_touched], neighbours[row])
+        for place in range(found):
+            similarity[row, place] = sums[neighbours[row, place]]
+        if is_scanned:
+            sums[:] = 0
+        for column in touched[:n_touched]:
+            sums[column], untouched[column] = 0, True
     return neighbours, similarity
 
 
@@ -77,12 +95,12 @@ def _vote(liked: Sparse, neighbours: Ints, similarity: Floats, count: int) -> Fl
                     break
                 row[np.uint32(neighbours[item, place])] += weight * similarity[item, place]
         for item in range(len(row)):
-            row[item] = row[item] if row[item] > 0 else NO_OPINION
+            row[item] = row[item] if row[item] > 0 else -np.inf
     return scores
 
 
-def plain_nearest(by_item: csr_array, by_owner: csr_array, count: int) -> Neighbours:
-    product = (by_item @ by_owner).toarray()
+def plain_nearest(left: csr_array, right: csr_array, count: int) -> Neighbours:
+    product = (left @ right).toarray()
     items = np.argsort(-product, axis=1, kind="stable")[:, :count]
     similarity = np.take_along_axis(product, items, axis=1)
     return Neighbours(np.where(similarity > 0, items, -1), similarity.clip(0))
@@ -95,4 +113,4 @@ def plain_vote(liked: csr_array, neighbours: Neighbours, count: int) -> Floats:
     ):
         np.add.at(weights[item], others[others >= 0], similarity[others >= 0])
     scores = liked @ weights
-    return np.where(scores > 0, scores, NO_OPINION)
+    return np.where(scores > 0, scores, -np.inf)

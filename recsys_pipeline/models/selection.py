@@ -65,6 +65,20 @@ def select_best(scores: Floats, allowed: Mask, floor: float, best: Ints) -> int:
 
 
 @kernel()
+def select_best_among(scores: Floats, items: Ints, best: Ints) -> int:
+    """As `select_best` with a floor of 0, looking at these few distinct items alone."""
+    bits, heap = scores.view(np.int32), np.zeros(min(len(best), len(items)), np.int64)
+    for item in items:
+        if scores[item] > 0 and _sort_key(bits[item], item) > heap[0]:
+            _sift_down(heap, len(heap), 0, _sort_key(bits[item], item))
+    heap.sort()
+    size = np.count_nonzero(heap)
+    for place in range(size):
+        best[place] = _item(heap[len(heap) - 1 - place])
+    return size  # type: ignore[return-value]
+
+
+@kernel()
 def fill_lists(
     scores: Floats,
     precise: Floats | None,

@@ -8,7 +8,8 @@ from recsys_pipeline.arrays import Floats, Ints, offsets_of
 from recsys_pipeline.models.content_vectors import ContentConfig, content_vectors, has_content
 from recsys_pipeline.models.interests import decay, interests, is_event
 from recsys_pipeline.models.item_graph import EDGES, ItemGraph, ItemGraphConfig
-from recsys_pipeline.models.neighbours import Neighbours, nearest_vectors, parts
+from recsys_pipeline.models.neighbours import Neighbours, nearest_vectors
+from recsys_pipeline.models.sparse_scores import parts
 from recsys_pipeline.models.two_stage.gathering import gather
 from recsys_pipeline.splits.next_purchase import PURCHASE
 from recsys_pipeline.splits.queries import Queries
