@@ -8,8 +8,9 @@ from scipy.linalg import eigh, inv
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
-from recsys_pipeline.kernel import kernel
 from recsys_pipeline.models.base import NO_OPINION, Config, Recommender, Size
+from recsys_pipeline.models.gram import gram_of
+from recsys_pipeline.models.sparse_scores import parts
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 
@@ -24,6 +25,8 @@ class EaseConfig(Config):
 
 class Ease(Recommender[EaseConfig]):
     Config = EaseConfig
+    counts_untrained_items = False
+    lighter_family = "sparse_ease"
 
     @property
     def shares(self) -> Hashable:
@@ -62,7 +65,7 @@ class Ease(Recommender[EaseConfig]):
 
     def _gram(self, train: Training) -> Floats:
         liked = train.positives[:, self._items]
-        return gram_of(liked.indptr, liked.indices.astype(np.uint32), liked.data, len(self._items))
+        return gram_of(*parts(liked), len(self._items))
 
 
 class _Spectrum:
@@ -79,20 +82,3 @@ class _Spectrum:
             liked = queries.positives[:, items]
             self._queries, self._projection = queries, (liked, liked @ self.vectors)
         return self._projection
-
-
-@kernel()
-def gram_of(offsets: Ints, items: Ints, weights: Floats, n_items: int) -> Floats:
-    """X'X as a dense array, from the parts of the sparse X."""
-    gram = np.zeros((n_items, n_items), np.float32)
-    for user in range(len(offsets) - 1):
-        liked, weight = items[offsets[user] : offsets[user + 1]], weights[offsets[user] : offsets[user + 1]]
-        for first in range(len(liked)):
-            row = gram[liked[first]]
-            for second in range(len(liked)):
-                row[liked[second]] += weight[first] * weight[second]
-    return gram
-
-
-def plain_gram_of(liked: csr_array) -> Floats:
-    return (liked.T @ liked).toarray()

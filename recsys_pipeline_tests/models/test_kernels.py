@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, random_array
 
-from recsys_pipeline.models import als_solver, ease, neighbours, random, selection
+from recsys_pipeline.models import (
+    als_solver,
+    gram,
+    neighbours,
+    random,
+    selection,
+    session_votes,
+    slim_solver,
+    sparse_scores,
+)
+from recsys_pipeline.models.sparse_scores import parts
 from recsys_pipeline.models.two_stage import candidates, gathering
 from recsys_pipeline.sweep import validity
 from recsys_pipeline_tests.support import ONE_FOLD, build_fold, planted_log
@@ -15,8 +25,8 @@ def rng(request):
     return np.random.default_rng(request.param)
 
 
-def sparse(rng, rows=30, columns=40):
-    return random_array((rows, columns), density=0.15, format="csr", dtype=np.float32, rng=rng)
+def sparse(rng, rows=30, columns=40, density=0.15):
+    return random_array((rows, columns), density=density, format="csr", dtype=np.float32, rng=rng)
 
 
 def awkward_scores(rng, shape):
@@ -53,9 +63,11 @@ def test_fill_lists(rng, has_candidates, form):
         )
 
 
-def test_nearest_and_vote(rng):
-    owners, liked = sparse(rng), sparse(rng, 12)
-    found, expected = (find(owners.T.tocsr(), owners, 25) for find in (neighbours.nearest, neighbours.plain_nearest))
+@pytest.mark.parametrize(("items", "density"), [(40, 0.15), (800, 0.01)])  # rows that are scanned whole, and not
+def test_nearest_and_vote(rng, items, density):
+    owners, liked = sparse(rng, 60, items, density), sparse(rng, 12, items)
+    owners.data = np.ceil(3 * owners.data)  # for ties
+    found, expected = (find(owners.T.tocsr(), owners, 9) for find in (neighbours.nearest, neighbours.plain_nearest))
     np.testing.assert_array_equal(found.items, expected.items)
     np.testing.assert_allclose(found.similarity, expected.similarity, rtol=1e-5)
     np.testing.assert_allclose(neighbours.vote(liked, found, 5), neighbours.plain_vote(liked, found, 5), rtol=1e-5)
@@ -63,7 +75,31 @@ def test_nearest_and_vote(rng):
 
 def test_gram_of(rng):
     liked = sparse(rng)
-    np.testing.assert_allclose(ease.gram_of(*neighbours.parts(liked), 40), ease.plain_gram_of(liked), rtol=1e-5)
+    np.testing.assert_allclose(gram.gram_of(*parts(liked), 40), gram.plain_gram_of(liked), rtol=1e-5)
+
+
+def test_weighted_sum(rng):
+    weights, rows = sparse(rng, 12, 30), sparse(rng) - sparse(rng)
+    expected = sparse_scores.plain_weighted_sum(weights, rows)
+    np.testing.assert_allclose(sparse_scores.weighted_sum(weights, rows), expected, atol=1e-6)
+
+
+def test_regress(rng):
+    products = gram.plain_gram_of(sparse(rng, 100))
+    predictors, weights = slim_solver.regress(products, 30, 8, 0.1, 2.0, 20)
+    found = np.zeros((30, 40))
+    np.add.at(found, (np.arange(30)[:, None], predictors), weights)
+    np.testing.assert_allclose(found, slim_solver.plain_regress(products, 30, 8, 0.1, 2.0, 20), atol=1e-4)
+    assert found.max() > 0.05
+
+
+def test_session_votes(rng):
+    wanted, steps, fading = sparse(rng, 12), sparse(rng), 0.5 ** np.arange(9, dtype=np.float32)
+    steps.data = np.ceil(9 * steps.data)
+    found = neighbours.nearest(wanted, steps.T.tocsr(), 15)
+    offsets, items, votes = session_votes.session_votes(parts(wanted), *found, parts(steps), fading, 40)
+    expected = session_votes.plain_session_votes(wanted, *found, steps, fading)
+    np.testing.assert_allclose(csr_array((votes, items, offsets), shape=(12, 40)).toarray(), expected, rtol=1e-5)
 
 
 def test_uniform(rng):
