@@ -15,7 +15,7 @@ from recsys_pipeline_tests.support import POPULAR, build_fold, day, fit, planted
 
 # Parameters that suit 120 users and 48 items.
 SMALL = {path.stem: tomllib.loads(path.read_text()) for path in Path(__file__).with_name("small").glob("*.toml")}
-IMPERSONAL = {"random", "popular", "recent_items"}
+IMPERSONAL = {"random", "popular", "recent_items", "habit"}
 NEEDS_A_LONG_LOG = {"two_stage"}
 ITEMS = '[items]\npath = "items.csv"\ncolumns = { item = "item_id", categories = "group", text = "text" }\n'
 
