@@ -61,8 +61,9 @@ class SasRec(NeuralRecommender[SasRecConfig]):
         events = query_sequences(queries)
         items = self._number[events.column("item")]
         offsets = offsets_of(events.owner[items >= 0], len(queries))
-        rows = items_at(items[items >= 0], last_events(offsets[:-1], offsets[1:], self.config.max_length))
+        latest = last_events(offsets[:-1], offsets[1:], self.config.max_length)
+        rows, times = (items_at(values[items >= 0], latest) for values in (items, events.time))
         scores = np.full((len(queries), queries.train.n_items), NO_OPINION)
-        scores[:, self._items] = self.network.logits(self.network.final_states(rows)).cpu().numpy()
+        scores[:, self._items] = self.network.logits(self.network.final_states(rows, times)).cpu().numpy()
         scores[rows[:, 0] < 0] = NO_OPINION
         return scores

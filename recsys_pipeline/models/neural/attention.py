@@ -25,9 +25,10 @@ class Block(nn.Module):
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
         )
 
-    def forward(self, states: Tensor) -> Tensor:
+    def forward(self, states: Tensor, visible: Tensor | None = None) -> Tensor:
+        """Each position sees those that `visible` marks, or without it the earlier ones."""
         query, key, value = self.project(states).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        attended = functional.scaled_dot_product_attention(query, key, value, visible, is_causal=visible is None)
         states = states + self.drop(self.merge(attended.transpose(1, 2).flatten(2)))
         return states + self.drop(self.feed(states))
 
@@ -46,16 +47,17 @@ class Transformer(nn.Module):
 
 
 class NextItemNetwork(nn.Module):
-    def states(self, items: Tensor) -> Tensor:
-        """For rows of items, with -1 after their ends, what is known after each."""
+    def states(self, items: Tensor, times: Tensor | None = None) -> Tensor:
+        """For rows of items, with -1 after their ends, what is known after each. Few networks read the times."""
         raise NotImplementedError
 
     def loss(self, states: Tensor, following: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def final_states(self, items: Ints) -> Tensor:
+    def final_states(self, items: Ints, times: Ints | None = None) -> Tensor:
         rows = tensor_for(self, items)
-        return self.states(rows)[torch.arange(len(rows)), (rows >= 0).sum(1) - 1]
+        states = self.states(rows, None if times is None else tensor_for(self, times))
+        return states[torch.arange(len(rows)), (rows >= 0).sum(1) - 1]
 
 
 def train_next_item(
@@ -68,7 +70,8 @@ def train_next_item(
             counted = (rows >= 0) & wanted[rows + 1]
             rows, counted = rows[counted.any(axis=1)], counted[counted.any(axis=1)]
             if len(rows):
-                states = network.states(tensor_for(network, items_at(items, rows)))[tensor_for(network, counted)]
+                inputs = (tensor_for(network, values) for values in (items_at(items, rows), events.time[rows]))
+                states = network.states(*inputs)[tensor_for(network, counted)]
                 yield network.loss(states, tensor_for(network, items[rows[counted] + 1])), len(states)
 
     def epoch(wanted: Mask, network: NextItemNetwork, rng: np.random.Generator) -> Iterator[Tensor]:

@@ -33,7 +33,7 @@ class CodeGenerator(NextItemNetwork):
         levels = torch.arange(codes.shape[-1], device=codes.device)
         return functional.embedding(codes + levels * self.size, self.tokens)
 
-    def states(self, items: Tensor) -> Tensor:
+    def states(self, items: Tensor, times: Tensor | None = None) -> Tensor:
         return self.encoder(self._embed(self.codes[items.clamp(min=0)]).sum(2))
 
     def _decode(self, states: Tensor, prefixes: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ C = TypeVar("C", bound=NeuralConfig)
 class NeuralRecommender(Recommender[C]):
     runtime = "torch"
     needs_positives = False
+    uses_weights = False
 
     @abstractmethod
     def prepare(self, train: Training, state: State | None) -> State:
