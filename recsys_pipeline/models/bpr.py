@@ -20,6 +20,7 @@ class BprConfig(Config):
 
 class Bpr(FactorModel[BprConfig]):
     Config = BprConfig
+    uses_weights = False
 
     def memory(self, size: Size) -> int:
         return 12 * (self.config.factors + 1) * (size.users + size.items) + 16 * size.pairs

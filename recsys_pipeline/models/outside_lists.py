@@ -29,6 +29,7 @@ class OutsideLists(Recommender[OutsideListsConfig]):
 
     Config = OutsideListsConfig
     needs_positives = False
+    uses_weights = False
     uses_fallback = False
 
     @classmethod

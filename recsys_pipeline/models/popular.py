@@ -17,6 +17,10 @@ class Popular(Recommender[PopularConfig]):
     Config = PopularConfig
     needs_positives = False
 
+    def __init__(self, config: PopularConfig) -> None:
+        super().__init__(config)
+        self.uses_weights = config.days is None  # all-time popularity fades with a half-life
+
     @property
     def needs_times(self) -> bool:
         return self.config.days is not None

@@ -13,6 +13,7 @@ class Random(Recommender[Config]):
     """Scores come from the ids, so a list does not depend on which other queries there are."""
 
     needs_positives = False
+    uses_weights = False
 
     def memory(self, size: Size) -> int:
         return 200 * size.items

@@ -11,6 +11,7 @@ from recsys_pipeline.splits.training import Training
 
 class RecentItems(Recommender[Config]):
     needs_positives = False
+    uses_weights = False
 
     @property
     def needs_times(self) -> bool:

@@ -19,8 +19,9 @@ class Wrapper(Recommender[Config]):
     """To the sweep it looks like the inner model. A subclass says what that model is shown."""
 
     def __init__(self, inner: Recommender[Any]) -> None:
-        super().__init__(inner.config)
+        super().__init__(getattr(inner, "config", Config()))  # a user's constructor need not keep it
         self.inner, self.threads = inner, inner.threads
+        self.counts_untrained_items, self.lighter_family = inner.counts_untrained_items, inner.lighter_family
         self._follow_inner()
 
     @abstractmethod

@@ -16,10 +16,8 @@ from recsys_pipeline.sweep.variants import Variant
 
 
 def has_diagnosis(variant: Variant) -> bool:
-    return (
-        getattr(family_class(variant.kind, variant.family), "diagnose", Recommender.diagnose)
-        is not Recommender.diagnose
-    )
+    diagnose = getattr(family_class(variant.kind, variant.family), "diagnose", Recommender.diagnose)
+    return not variant.is_derived and diagnose is not Recommender.diagnose
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.study.section import Section, as_list, explain
 from recsys_pipeline.study.study import Study
 from recsys_pipeline.study.verdict import Search
-from recsys_pipeline.sweep.variants import Variant, has_ranges, study_variants
+from recsys_pipeline.sweep.variants import Variant, axes, has_ranges, study_variants, with_members
 
 BATCH = 6  # proposed at once, whatever the number of workers, so that workers never change a result
 REPEATS = 5  # a small space runs out of new points: stop after this many proposals for each trial
@@ -33,7 +33,7 @@ class Range(Section):
 def space_of(grid: Mapping[str, Any]) -> dict[str, Range | list[Any]]:
     """Each key's range or choices. Both ends of every range must make a valid variant."""
     try:
-        space = {key: Range(**axis) if isinstance(axis, dict) else as_list(axis) for key, axis in grid.items()}
+        space = {key: Range(**axis) if isinstance(axis, dict) else axes(grid)[key] for key, axis in grid.items()}
     except ValidationError as error:
         raise UserError(f"[[models]] a range: {explain(error)}") from None
     if "family" not in space or [] in space.values():
@@ -56,7 +56,7 @@ def model_versions(study: Study) -> dict[str, str]:
     """A hash of the parameters, code and input of each variant, and of each family that a search may draw."""
     variants = study_variants(study)
     for grid in filter(has_ranges, study.models):
-        variants += _extremes(space_of(grid))
+        variants += with_members(_extremes(space_of(grid)), study, variants)
     return {variant.id: fingerprint(variant.params, variant.model().version) for variant in variants}
 
 
@@ -87,7 +87,7 @@ def search_grid(
 
 def _draw(trial: Any, key: str, axis: Range | list[Any]) -> Any:
     if not isinstance(axis, Range):
-        return trial.suggest_categorical(key, axis)
+        return axis[trial.suggest_categorical(key, range(len(axis)))]  # a choice may be a list, which Optuna refuses
     if isinstance(axis.low, int) and isinstance(axis.high, int):
         return trial.suggest_int(key, axis.low, axis.high, log=axis.log)
     rounded = float(f"{trial.suggest_float(key, axis.low, axis.high, log=axis.log):.4g}")  # for a readable id

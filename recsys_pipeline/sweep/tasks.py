@@ -1,9 +1,10 @@
 """What a trial does with a variant, inside a worker."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +14,16 @@ import pyarrow.parquet as pq
 from recsys_pipeline.arrays import Ids, Ints, positions
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.base import Recommender, Size, State
+from recsys_pipeline.models.blend import Blend
 from recsys_pipeline.models.lists import BLOCK_CELLS, Lists, recommend
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.fold import Fold
+from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.tables import ParquetTables
 from recsys_pipeline.study.split import Split
 from recsys_pipeline.sweep.variants import Variant
+
+LISTS_OF = "lists of "
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,15 @@ class Task(ABC):
     def memory(self, variant: Variant) -> int:
         return trial_memory(variant, self.size)
 
+    def members_of(self, variant: Variant) -> tuple[Variant, ...]:
+        """The variants whose stored lists its trial reads."""
+        return ()
+
+    def with_lists(self, paths: Mapping[str, str]) -> Self:
+        """The task with those lists, given by their variants' ids."""
+        sources = {**self.tables.sources, **{LISTS_OF + variant: path for variant, path in paths.items()}}
+        return replace(self, key=fingerprint(self.key, paths), tables=ParquetTables(sources))
+
     @abstractmethod
     def run(self, variant: Variant) -> Product: ...
 
@@ -67,14 +81,38 @@ class ListTask(Task):
 
     def memory(self, variant: Variant) -> int:
         scores = min(BLOCK_CELLS, self.queries * self.size.items)
-        return super().memory(variant) + 12 * scores + 60 * self.queries * self.depth
+        lists = 12 * scores + 60 * self.queries * self.depth
+        if members := self.members_of(variant):
+            return 40 * self.size.pairs + lists + 40 * self.queries * self.depth * len(members)
+        if variant.model().counts_untrained_items:
+            return trial_memory(variant, self.size) + lists
+        return trial_memory(variant, self.size._replace(items=self._trained_items)) + lists
+
+    @cached_property
+    def _trained_items(self) -> int:
+        pairs = pq.read_table(self._file("_pairs"), columns=["item"], filters=pc.field("weight") > 0)
+        return pc.count_distinct(pairs["item"]).as_py()
+
+    def members_of(self, variant: Variant) -> tuple[Variant, ...]:
+        return variant.members
 
     def run(self, variant: Variant) -> Product:
         model, fold = variant.model(), self.fold
         assert isinstance(model, Recommender)
-        model.fit(fold.train)
-        lists = {pool: recommend(model, queries, self.depth) for pool, queries in fold.queries.items()}
+        members, lists = self.members_of(variant), {}
+        if not members:
+            model.fit(fold.train)
+        for pool, queries in fold.queries.items():
+            if members and isinstance(model, Blend):
+                files = [self._file(LISTS_OF + member.id) for member in members]
+                stored = [read_lists(file, pool, queries.ids, fold.train.item_ids, fallback=False) for file in files]
+                model.reuse(queries.ids, stored)
+            lists[pool] = recommend(model, queries, self.depth)
         return self._product(variant, model, lists)
+
+    def _file(self, table: str) -> str | pa.BufferReader:
+        source = self.tables.sources[table]
+        return source if isinstance(source, str) else pa.BufferReader(source)
 
     def _product(self, variant: Variant, model: Recommender[Any], lists: dict[str, Lists]) -> Product:
         warnings = [*model.fit_warnings, *_doubts(list(lists.values()))]
@@ -116,12 +154,15 @@ def lists_table(lists: Lists, query_ids: Ids, fold: Fold, variant: str, pool: st
     )
 
 
-def read_lists(path: str, pool: str, query_ids: Ids, item_ids: Ids) -> Ints:
+def read_lists(file: str | pa.BufferReader, pool: str, query_ids: Ids, item_ids: Ids, fallback: bool = True) -> Ints:
     """A stored variant's lists as item numbers, one row for each query. Any item not in `item_ids` comes after them."""
     text = ["query_id", "item_id", "pool"]
-    table = pq.ParquetFile(path, read_dictionary=text).read([*text, "rank"], use_threads=False)
+    columns = [*text, "rank"] if fallback else [*text, "rank", "fallback"]
+    table = pq.ParquetFile(file, read_dictionary=text).read(columns, use_threads=False)
     rows = positions(table["query_id"], query_ids)
     wanted = (rows >= 0) & (positions(table["pool"], pa.array([pool])) == 0)
+    if not fallback:
+        wanted &= ~table["fallback"].to_numpy()
     items = positions(table["item_id"], item_ids)[wanted]
     lists = np.full((len(query_ids), pc.max(table["rank"]).as_py() or 1), -1, np.int32)
     lists[rows[wanted], table["rank"].to_numpy()[wanted] - 1] = np.where(items < 0, len(item_ids), items)

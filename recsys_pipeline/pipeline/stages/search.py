@@ -15,19 +15,22 @@ from recsys_pipeline.pipeline.stages.variants import variants
 from recsys_pipeline.pipeline.stored_lists import StoredLists
 from recsys_pipeline.study.evaluation import Evaluation, Objective
 from recsys_pipeline.sweep.search import search_grid
-from recsys_pipeline.sweep.variants import Variant, has_ranges, variants_from, variants_table
+from recsys_pipeline.sweep.variants import Variant, has_ranges, variants_from, variants_table, with_members
 from recsys_pipeline.verdict.tradeoffs import offline_table
 
 
 @stage("study", "models", applies=lambda study: any(map(has_ranges, study.models)))
 def search(context: Context, key: str) -> Output[NoFacts]:
     """The variants that random search or TPE finds in the study's ranges, by the objective on validation folds."""
-    study, expanded = context.study, variants_from(context.read(variants).table("variants"))
+    study, expanded = (
+        context.study,
+        with_members(variants_from(context.read(variants).table("variants")), context.study),
+    )
     objective = _objective(context, [variant for variant in expanded if variant.kind == "recommender"])
     narrow = study.evaluation.model_copy(update={"k": (objective.k,), "iqr_coefs": (), "objective": objective})
 
     def values_of(proposed: Sequence[Variant]) -> Mapping[str, float]:
-        rows = offline_table(_metrics(context, proposed, narrow), objective.test)
+        rows = offline_table(_metrics(context, with_members(proposed, study, expanded), narrow), objective.test)
         rows = rows[(rows.metric == objective.metric) & (rows.iqr_coef.isna() == (objective.iqr_coef is None))]
         return dict(zip(rows.variant, rows.value, strict=True))
 
@@ -45,7 +48,7 @@ def load_variants(context: Context, kind: str) -> list[Variant]:
     found = variants_from(context.read(variants).table("variants"))
     if kind == "recommender" and (searched := context.find(search)):
         found += variants_from(searched.table("variants"))
-    return [variant for variant in found if variant.kind == kind]
+    return with_members([variant for variant in found if variant.kind == kind], context.study)
 
 
 def _objective(context: Context, arms: Sequence[Variant]) -> Objective:
