@@ -83,7 +83,7 @@ def read(folder: Path) -> None:
 def quality(folder: Path) -> None:
     study = shop_study(folder, 20_000, 5000, ["popular", "recent_items", "item_graph", "two_stage"])
     retail = folder / "retail.toml"
-    singles = (Path(__file__).parent.parent / "recsys_pipeline" / "sweep" / "builtin.toml").read_text()
+    singles = (Path(__file__).parent.parent / "recsys_pipeline" / "sweep" / "sweeps" / "classic.toml").read_text()
     more = '[[models]]\nfamily = ["recent_items", "item_graph", "two_stage"]\n'
     retail.write_text(RETAIL.format(path=DATA / "online-retail" / "online_retail.csv.gz") + singles + more)
     for own in (study, retail):

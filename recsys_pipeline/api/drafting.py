@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import ValidationError
 
+from recsys_pipeline.api.sweep_choice import choose_sweep
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.locations import is_url
 from recsys_pipeline.logs.events import id_counts_sql, parse_events
@@ -36,7 +37,7 @@ ENDING = """
 k = [3, 5, 10]
 objective = { metric = "ndcg", k = 10, iqr_coef = 1.5 }  # without iqr_coef, the full test decides
 
-# With no [[models]], the built-in 150 variants run. A list is a grid axis:
+# Further entries run beside the sweep. A list is a grid axis:
 # [[models]]
 # family = "ease"
 # regularization = [50, 250, 1000]
@@ -51,7 +52,7 @@ class Draft:
     def text(self) -> str:
         lines = ["# Paths are relative to this file. Check the comments: they say what was guessed."]
         for section, keys in self.sections.items():
-            lines += ["", f"[{section}]"] if keys else []
+            lines += ["", "[[models]]" if section == "models" else f"[{section}]"] if keys else []
             for key, value in keys.items():
                 lines += [f"# {' '.join(self.guesses[key].split())}"] if key in self.guesses else []
                 lines.append(f"{key} = {_toml(value)}")
@@ -80,6 +81,7 @@ def draft_study(location: str, study: Path, given: dict[str, Any], scratch: Stor
                 log = log.model_copy(update={"missing": keys["missing"]})
                 _read_events(db, draft, log, scratch)
             _guess_split(db, draft, log, content)
+            _guess_models(db, draft, log, content)
     except ValidationError as error:
         raise UserError(f"{location}: {explain(error)}") from None
     return draft
@@ -132,7 +134,7 @@ def _read_events(db: Connection, draft: Draft, log: Log, scratch: Store) -> None
         rejected.append(parsed.rejected)
         into = "INSERT INTO {}" if number else "CREATE OR REPLACE TABLE {} AS"
         db.execute(f"""{into.format("seen")}
-            SELECT hash(coalesce(user_id, session_id)) AS owner, hash(item_id) AS item, time, value
+            SELECT hash(coalesce(user_id, session_id)) AS owner, hash(item_id) AS item, time, value, event
             FROM file_events WHERE item_id IS NOT NULL;
             {into.format("id_counts")} {id_counts_sql(log, "file_events")}""")
     faults = pa.concat_tables(rejected)
@@ -184,6 +186,19 @@ def _guess_split(db: Connection, draft: Draft, log: Log, preset: dict[str, Any])
     if split.get("protocol") and scalar(db, f"SELECT count(DISTINCT owner) FROM seen WHERE {positive}") < 5 * ENOUGH:
         split["min_known_queries"] = 1
         draft.guesses["min_known_queries"] = "The log has very few users, so expect wide intervals."
+
+
+def _guess_models(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> None:
+    is_rated = "min_value" in draft.sections["relevance"] | preset.get("relevance", {})
+    choice = choose_sweep(db, log, is_rated)
+    if choice.has_habits and "split" not in preset:
+        draft.sections["split"]["repeats"] = True
+        draft.guesses["repeats"] = (
+            f"{choice.repeat_share:.0%} of the latest events are on an item that the user had on an earlier day, "
+            "so such items may be recommended. Set repeats = false to judge discovery alone."
+        )
+    if not {"models", "rankers"} & set(preset):
+        draft.sections["models"], draft.guesses["sweep"] = {"sweep": choice.sweep}, choice.reason
 
 
 def _guess_windows(db: Connection, draft: Draft, log: Log, positive: str) -> bool:

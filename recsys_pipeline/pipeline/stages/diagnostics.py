@@ -1,9 +1,11 @@
 """Where a recommender loses its targets."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
+from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
 from recsys_pipeline.pipeline.stages.fold_tasks import list_task
@@ -17,6 +19,7 @@ from recsys_pipeline.store.tables import ParquetTables, read_table
 from recsys_pipeline.study.section import as_list
 from recsys_pipeline.study.study import Study
 from recsys_pipeline.sweep.diagnosis import DiagnosisTask, has_diagnosis
+from recsys_pipeline.sweep.named import model_grids
 from recsys_pipeline.sweep.variants import Variant
 
 DIAGNOSED = {"two_stage", "semantic_id"}
@@ -24,7 +27,9 @@ CHECKS = {"history_alone": "A two-stage model's graph and statistics saw nothing
 
 
 def _has_diagnosed_family(study: Study) -> bool:
-    return any(DIAGNOSED & set(map(str, as_list(grid.get("family")))) for grid in study.models)
+    with suppress(UserError):  # the stage `variants` reports a mistaken sweep, with the study's name
+        return any(DIAGNOSED & set(map(str, as_list(grid.get("family")))) for grid in model_grids(study))
+    return False
 
 
 @stage("fold", "evaluation", checks=CHECKS, applies=_has_diagnosed_family)

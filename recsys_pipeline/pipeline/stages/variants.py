@@ -5,6 +5,7 @@ from collections import Counter
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.markdown import bar_chart
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.sweep.named import sweep_warnings
 from recsys_pipeline.sweep.variants import study_variants, variants_table
 
 
@@ -14,4 +15,6 @@ def variants(context: Context, key: str) -> Output[NoFacts]:
     context.model_versions()  # a family's code holds its defaults, and a file of outside lists its variants' names
     expanded = study_variants(context.study)
     families = bar_chart(Counter(variant.family for variant in expanded))
-    return Output({"variants": variants_table(expanded)}, notes={"families": families})
+    return Output(
+        {"variants": variants_table(expanded)}, notes={"families": families}, warnings=sweep_warnings(context.study)
+    )
