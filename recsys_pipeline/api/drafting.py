@@ -37,6 +37,14 @@ ENDING = """
 k = [3, 5, 10]
 objective = { metric = "ndcg", k = 10, iqr_coef = 1.5 }  # without iqr_coef, the full test decides
 
+# To learn whether anything beats production, add its lists and name them:
+# [verdict]
+# baseline = "production"
+# [[models]]
+# name = "production"
+# family = "lists"
+# path = "lists.csv"  # user_id, item_id, rank
+
 # Further entries run beside the sweep. A list is a grid axis:
 # [[models]]
 # family = "ease"
@@ -191,11 +199,14 @@ def _guess_split(db: Connection, draft: Draft, log: Log, preset: dict[str, Any])
 def _guess_models(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> None:
     is_rated = "min_value" in draft.sections["relevance"] | preset.get("relevance", {})
     choice = choose_sweep(db, log, is_rated)
-    if choice.has_habits and "split" not in preset:
-        draft.sections["split"]["repeats"] = True
+    if "split" not in preset:
+        draft.sections["split"]["repeats"] = bool(choice.has_habits)
+        outcome = "are left out of lists and targets. Set repeats = true to count them."
+        if choice.has_habits:
+            outcome = "may be recommended. Set repeats = false to judge discovery alone."
         draft.guesses["repeats"] = (
             f"{choice.repeat_share:.0%} of the latest events are on an item that the user had on an earlier day, "
-            "so such items may be recommended. Set repeats = false to judge discovery alone."
+            f"so such items {outcome}"
         )
     if not {"models", "rankers"} & set(preset):
         draft.sections["models"], draft.guesses["sweep"] = {"sweep": choice.sweep}, choice.reason

@@ -44,11 +44,11 @@ def parse_events(db: Connection, path: str, log: Log, name: str) -> ParsedFile:
                     CASE lower(coalesce(_exposure, 'logged'))
                         WHEN 'logged' THEN 'logged' WHEN '0' THEN 'logged' WHEN 'false' THEN 'logged'
                         WHEN 'random' THEN 'random' WHEN '1' THEN 'random' WHEN 'true' THEN 'random'
-                    END AS exposure,
+                    END AS exposure, {f"{table.number('_revenue')} AS revenue," if roles.revenue else ""}
                     * EXCLUDE (_user, _session, _item, _event, _exposure)
                 FROM texts
             )
-            SELECT * EXCLUDE (_shape, _wanted, _declared, _time, _value),
+            SELECT * EXCLUDE (_shape, _wanted, _declared, _time, _value, _revenue),
                 _shape IS NOT NULL OR (_wanted AND coalesce({" AND ".join(in_period) or "true"}, true)
                     AND NOT (_declared AND user_id IS NULL AND session_id IS NULL)) AS _wanted,
                 CASE
@@ -60,6 +60,8 @@ def parse_events(db: Connection, path: str, log: Log, name: str) -> ParsedFile:
                         THEN {time_fault_sql("_time", "time", log.time_format)}
                     WHEN _value IS NOT NULL AND NOT coalesce(isfinite(value), false)
                         THEN _value || ' is not a plain number'
+                    WHEN _revenue IS NOT NULL AND NOT coalesce(abs({table.number("_revenue")}) < 1e18, false)
+                        THEN _revenue || ' is not a plain number'
                     WHEN exposure IS NULL THEN 'the exposure is neither logged nor random'
                 END AS _fault
             FROM typed;

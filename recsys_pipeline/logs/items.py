@@ -48,11 +48,15 @@ def read_items(db: Connection, files: Mapping[str, str], items: Items) -> Listin
     def fault(table: TextTable) -> str:
         vector = table.column(table.source.roles["vector"])
         broken = f"{vector} IS NOT NULL AND TRY_CAST({vector} AS FLOAT[]) IS NULL"
-        return f"WHEN {broken} THEN 'the vector is not written as [0.1, -0.2]'"
+        price = table.role("price", table.source.roles["price"])
+        return f"""WHEN {broken} THEN 'the vector is not written as [0.1, -0.2]'
+            WHEN {price} IS NOT NULL AND NOT coalesce(isfinite(TRY_CAST({price} AS DOUBLE)), false)
+                THEN {price} || ' is not a plain number'"""
 
     rejected, counts = _gather(db, files, items, "item", fault)
-    db.execute(f"""CREATE OR REPLACE TABLE typed AS SELECT * REPLACE (
-        {categories_sql("categories")} AS categories, nullif(vector::FLOAT[], []) AS vector) FROM merged""")
+    db.execute(f"""CREATE OR REPLACE TABLE typed AS SELECT * EXCLUDE (price) REPLACE (
+        {categories_sql("categories")} AS categories, nullif(vector::FLOAT[], []) AS vector)
+        {", price::DOUBLE AS price" if items.columns.price else ""} FROM merged""")
     if len(lengths := scalar(db, "SELECT list(DISTINCT len(vector)) FILTER (vector NOT NULL) FROM typed") or []) > 1:
         raise UserError(f"{next(iter(files))}: vectors have the lengths {sorted(lengths)}. Give all one length.")
     return Listing(arrow(db, "FROM typed ORDER BY item_id"), rejected, counts)

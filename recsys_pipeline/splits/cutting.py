@@ -8,7 +8,7 @@ from recsys_pipeline.splits.protocols import PROTOCOLS
 from recsys_pipeline.sql import Connection, arrow, literal, row, scalar
 from recsys_pipeline.study.split import Split
 
-COUNTS = ("train_events", "queries", "known_queries", "unknown_queries", "targets")
+COUNTS = ("train_events", "queries", "known_queries", "unknown_queries", "targets", "repeat_targets")
 
 
 def cut_fold(db: Connection, split: Split, window: Window) -> dict[str, int]:
@@ -27,19 +27,30 @@ def cut_fold(db: Connection, split: Split, window: Window) -> dict[str, int]:
         WHERE {split.cold_users == "keep"} OR code IS NOT NULL OR query_id IN (SELECT query_id FROM context);
         CREATE TABLE seen AS
         SELECT DISTINCT query_id, item_id FROM requests JOIN pairs USING (user) JOIN catalogue ON item = code
-        WHERE {not split.allows_repeats};
-        CREATE TABLE targets AS
-        SELECT exposure AS test, query_id, item_id, max(value) AS value, min(time) AS time
-        FROM judged SEMI JOIN requests USING (query_id) ANTI JOIN seen USING (query_id, item_id)
-        WHERE weight > 0 GROUP BY ALL;
+        WHERE {not split.allows_repeats}
+        UNION SELECT query_id, item_id FROM context WHERE {not split.allows_repeats} AND item_id NOT NULL;
+        CREATE TABLE positives AS
+        SELECT exposure AS test, query_id, item_id, max(value) AS value, min(time) AS time {_revenue_sql(db)}
+        FROM judged SEMI JOIN requests USING (query_id) WHERE weight > 0 GROUP BY test, query_id, item_id;
+        CREATE TABLE targets AS FROM positives ANTI JOIN seen USING (query_id, item_id);
         CREATE TABLE queries AS
         SELECT DISTINCT query_id, query_id IN (SELECT query_id FROM targets) AS known, user_id, time FROM requests""")
     counts = row(
         db,
         """SELECT (SELECT count(*) FROM train), count(*), count(*) FILTER (known), count(*) FILTER (NOT known),
-        (SELECT count(*) FROM targets) FROM queries""",
+        (SELECT count(*) FROM targets), (SELECT count(*) FROM positives SEMI JOIN seen USING (query_id, item_id))
+        FROM queries""",
     )
     return dict(zip(COUNTS, counts, strict=True)) | further_counts
+
+
+def _revenue_sql(db: Connection) -> str:
+    """A further column of the targets: what the log says was paid, or else the item's price. None without either."""
+    # Summed as decimals, since the order of a sum of floats would decide its last digits.
+    amounts = ["sum(revenue::DECIMAL(38, 6))::DOUBLE"] if "revenue" in db.table("judged").columns else []
+    if "price" in db.table("catalogue").columns:
+        amounts.append("(SELECT price FROM catalogue WHERE catalogue.item_id = judged.item_id)")
+    return f", coalesce({', '.join(amounts)}) AS revenue" if amounts else ""
 
 
 def _code_training(db: Connection) -> None:

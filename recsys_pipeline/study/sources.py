@@ -126,6 +126,7 @@ class EventColumns(Section):
     event: str | None = None
     value: str | None = None
     exposure: str | None = None
+    revenue: str | None = None  # what the event earned
 
     @model_validator(mode="after")
     def _has_an_owner(self) -> Self:
@@ -167,6 +168,7 @@ class ItemColumns(Section):
     text: str | None = None
     categories: str | None = None
     vector: str | None = None
+    price: str | None = None
 
 
 class Items(Source):
