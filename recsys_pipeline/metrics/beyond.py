@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.metrics.diversity import diversity
 from recsys_pipeline.metrics.metric import Measured
 from recsys_pipeline.metrics.registry import LIST_METRICS
@@ -88,7 +88,7 @@ def short_list_share(lists: Ints, hits: Hits, targets: Targets, k: int) -> float
     return np.count_nonzero(too_short) / max(targets.known, 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _scan(lists: Ints, ks: Ints, traits: Floats) -> tuple[Ints, Floats, Ints]:
     """At each k: each list's length, the sums of the lists' mean traits, and each item's listings since the last k."""
     outside = len(traits) - 1

@@ -6,9 +6,9 @@ That does not depend on the variant, so it is worked out once for each view. `re
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.metrics.metric import CreditMetric
 from recsys_pipeline.metrics.targets import Targets
 
@@ -25,7 +25,7 @@ def target_credits(metrics: Sequence[CreditMetric], targets: Targets, keep: Floa
     return credits
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def expected_credits(offsets: Ints, keep: Floats, by_count: Floats) -> Floats:
     """For each target, keep * E[by_count[n] | it survives], where n counts its query's survivors."""
     credits = np.zeros((len(keep), by_count.shape[1]))

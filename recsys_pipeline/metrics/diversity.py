@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.metrics.metric import Measured
 
 
@@ -27,7 +27,7 @@ def diversity(lists: Ints, categories: csr_array, ks: Sequence[int]) -> dict[int
     return {k: Measured(total / n, int(n)) for k, total, n in zip(ks, sums, counts, strict=True) if n}
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _distances(lists: Ints, ks: Ints, offsets: Ints, names: Ints, n_names: int) -> tuple[Floats, Ints]:
     sums, counts = np.zeros(len(ks)), np.zeros(len(ks), np.int64)
     held_by, earlier = np.full(n_names, -1), np.empty(ks[-1], np.int64)

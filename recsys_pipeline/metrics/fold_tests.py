@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from recsys_pipeline.arrays import Floats, Ids, Ints, positions
+from recsys_pipeline.arrays import Floats, Ids, Ints, Mask, positions
 from recsys_pipeline.metrics import exposure
 from recsys_pipeline.metrics.beyond import Catalogue
+from recsys_pipeline.metrics.chance import random_hits
 from recsys_pipeline.metrics.diversity import category_matrix
 from recsys_pipeline.metrics.engine import METRICS_SCHEMA, PerQuery, metric_rows, per_query
 from recsys_pipeline.metrics.scoring import Scores, score_test
@@ -43,13 +44,27 @@ class FoldTest:
         column = f"extra_{strata}" if f"extra_{strata}" in items.column_names else "categories"
         return Debiaser(self.targets, strata_of(items[column], len(self.targets.item_ids)))
 
-    def per_query(self, hits: Sequence[Hits], objective: Objective, view: str | None = None) -> PerQuery:
-        """The objective, or recall at its k in one of `weightings`."""
+    def per_query(
+        self, hits: Sequence[Hits], objective: Objective, view: str | None = None, among: Mask | None = None
+    ) -> PerQuery:
+        """The objective, `among` some targets if given. Or else recall at its k in one of `weightings`."""
         if view:
             return exposure.weighted_recall(self.targets, hits, self.weightings[view], objective.k)
         coef = objective.iqr_coef
         counted = full_view(self.targets) if coef is None else self.debiaser.exact(coef)
+        if among is not None:
+            counted = replace(counted, keep=counted.keep * among)
         return per_query(self.targets, hits, counted, objective.metric, objective.k)
+
+    def random_hits(self, k: int) -> list[Hits]:
+        """Of random lists that follow the fold's rules."""
+        queries, n_items = self.queries, self.fold.train.n_items
+        choices = np.full(len(queries), n_items)
+        if queries.candidates is not None:
+            choices[:] = np.diff(queries.candidates.indptr)
+        elif not self.fold.split.allows_repeats:
+            choices -= np.diff(queries.seen.indptr)
+        return random_hits(self.targets, choices, k, listable=self.targets.item < n_items)
 
     @cached_property
     def catalogue(self) -> Catalogue:

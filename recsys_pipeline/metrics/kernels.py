@@ -11,9 +11,9 @@ Where all of a query's probabilities are 0 or 1, A and B are plain counts. Other
 """
 
 import numpy as np
-from numba import njit
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.kernel import kernel
 
 HIT_RATE, PRECISION, RECALL, MRR, MAP, MAP_BY_K, DCG, NDCG, PAUC, PAP = range(10)  # as in definitions/ranking.py
 COLUMNS = 10
@@ -24,13 +24,13 @@ NODES, NODE_WEIGHTS = (_nodes + 1) / 2, _weights / 2
 NEGLIGIBLE = 40.0  # exp(-40) is below the rounding error of a double
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _span(expected: float) -> float:
     """G(1 - s) falls like exp(-s E[B]), so the integral need only cover this much below 1."""
     return NEGLIGIBLE / max(expected - 1.0, NEGLIGIBLE)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def summarise(offsets: Ints, keep: Floats) -> tuple[Floats, Floats, Ints, Floats]:
     """Per query: P(a target survives), E[n], and its row (or -1) in a table of G times the node weights."""
     n_queries = len(offsets) - 1
@@ -58,7 +58,7 @@ def summarise(offsets: Ints, keep: Floats) -> tuple[Floats, Floats, Ints, Floats
     return weight, expected, row, generating
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def _add_trial(chances: Floats, length: int, chance: float) -> None:
     """Turn the first `length` terms of a count's distribution into those of the count plus one more trial."""
     for count in range(length - 1, 0, -1):
@@ -66,7 +66,7 @@ def _add_trial(chances: Floats, length: int, chance: float) -> None:
     chances[0] *= 1.0 - chance
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def add_credit(
     hits: tuple[Ints, Ints, Ints],
     offsets: Ints,

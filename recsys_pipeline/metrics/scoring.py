@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from recsys_pipeline.arrays import Ints
@@ -15,12 +16,15 @@ from recsys_pipeline.metrics.view_registry import all_views
 from recsys_pipeline.metrics.views import Debiaser, View
 from recsys_pipeline.study.evaluation import Evaluation
 
+SAMPLED_QUERIES, SAMPLED_PLACES = 500, 20
+
 
 @dataclass(frozen=True)
 class Scores:
     metrics: pa.Table
     hits: dict[str, Hits]
     warnings: list[str]
+    tops: dict[str, Ints]  # the top of each variant's lists for a sample of the queries, to tell which are alike
 
 
 def standard_views(debiaser: Debiaser, evaluation: Evaluation) -> Iterator[View]:
@@ -45,7 +49,7 @@ def score_test(
         lists_of(evaluation.intersection) if evaluation.intersection and evaluation.intersection in variants else None
     )
 
-    def read(variant: str) -> tuple[Hits, pa.Table, float]:
+    def read(variant: str) -> tuple[Hits, pa.Table, float, Ints]:
         lists = lists_of(variant)
         hits = targets.hits(lists)
         rows = [
@@ -60,7 +64,12 @@ def score_test(
                 for group, share in enumerate(slot_shares(lists, catalogue.groups, k), 1)
             ]
         rows = [row | {"fold": fold, "variant": variant, "test": test} for row in rows]
-        return hits, pa.Table.from_pylist(rows, METRICS_SCHEMA), short_list_share(lists, hits, targets, ks[-1])
+        return (
+            hits,
+            pa.Table.from_pylist(rows, METRICS_SCHEMA),
+            short_list_share(lists, hits, targets, ks[-1]),
+            _sample(lists, evaluation.stated_objective.k),
+        )
 
     results = in_threads(read, variants)
     hits = {variant: result[0] for variant, result in zip(variants, results, strict=True)}
@@ -71,4 +80,11 @@ def score_test(
         warnings.append(
             f"Up to {short:.1%} of lists are too short to hold {ks[-1]} misses, so pauc and pap may be low."
         )
-    return Scores(pa.concat_tables([accuracy, *(result[1] for result in results)]), hits, warnings)
+    tops = {variant: result[3] for variant, result in zip(variants, results, strict=True)}
+    return Scores(pa.concat_tables([accuracy, *(result[1] for result in results)]), hits, warnings, tops)
+
+
+def _sample(lists: Ints, k: int) -> Ints:
+    places = min(k, SAMPLED_PLACES)
+    top = lists[:: max(1, -(-len(lists) // SAMPLED_QUERIES)), :places]
+    return np.pad(top, [(0, 0), (0, places - top.shape[1])], constant_values=-1)

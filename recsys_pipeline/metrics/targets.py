@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 
 from recsys_pipeline.arrays import Floats, Ids, Ints, offsets_of, positions
+from recsys_pipeline.kernel import kernel
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Hits(NamedTuple):
     target: Ints
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _find_hits(lists: Ints, offsets: Ints, items: Ints, n_items: int) -> tuple[Ints, Ints, Ints]:
     found = np.empty((3, len(items)), np.int32)
     target_of = np.full(n_items, -1, np.int32)

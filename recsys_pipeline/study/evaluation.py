@@ -1,12 +1,13 @@
 """The section that says what to measure, and which measure picks the winner."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
 
 from recsys_pipeline.study.section import Duration, Section, Seed, as_list, one_of
 
 HitMetric = Annotated[str, one_of("hit metric")]
+ImpressionView = Literal["ips", "snips", "direct", "dr"]
 TestKind = Literal["logged", "random", "dense"]
 
 DEFAULT_K = (3, 5, 10)
@@ -23,13 +24,38 @@ class Objective(Section):
     k: Cutoff = 10
     iqr_coef: float | None = None
     test: TestKind | None = None  # default: the first of logged, random and dense that the fold has
+    view: Literal["full", "iqr", ImpressionView] | None = None  # default: iqr with a coefficient, and else full
+
+    @model_validator(mode="before")
+    @classmethod
+    def _estimates_a_precision(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and keys.get("view") in get_args(ImpressionView):
+            return {"metric": "precision"} | keys
+        return keys
+
+    @model_validator(mode="after")
+    def _suits_its_view(self) -> Self:
+        if self.view and (self.view == "iqr") != (self.iqr_coef is not None):
+            raise ValueError('iqr_coef goes with view = "iqr", and with no other. Add it, or remove one of the two.')
+        if self.is_of_impressions and (self.metric != "precision" or self.test not in (None, "logged")):
+            raise ValueError(
+                f"{self.view} estimates the rate of positives in the top k, which is precision on the logged test. "
+                "Remove `metric` and `test`."
+            )
+        return self
 
     @property
-    def view(self) -> str:
-        return "full" if self.iqr_coef is None else "iqr"
+    def is_of_impressions(self) -> bool:
+        return self.view in get_args(ImpressionView)
+
+    @property
+    def on_full_test(self) -> Self:
+        return self.model_copy(update={"iqr_coef": None, "view": None})
 
     def __str__(self) -> str:
         view = "full test" if self.iqr_coef is None else f"debiased at {self.iqr_coef:g}"
+        if self.is_of_impressions:
+            view = f"by {self.view} on impressions"
         return f"{self.metric}@{self.k}, {view}" + (f", {self.test} test" if self.test else "")
 
 

@@ -75,6 +75,18 @@ class Study(Section):
             "split.sealed needs a holdout, which the window and next-purchase protocols have.": (
                 split.sealed and not (split.holdout and split.has_windows)
             ),
+            "the objective's view needs to know what was shown. Give [impressions] a path, or from_log = true.": (
+                evaluation.stated_objective.is_of_impressions and not self.impressions.are_given
+            ),
+            "[impressions] judge a test window, which the window and next-purchase protocols have.": (
+                self.impressions.are_given and not split.has_windows
+            ),
+            "verdict.segments names columns of the user or item table. Add [users] or [items].": (
+                self.verdict.segments and not (self.users or self.items)
+            ),
+            "a guardrail on intersection needs the variant to compare with. Name it in evaluation.intersection.": (
+                "intersection" in self.verdict.guardrails and not evaluation.intersection
+            ),
             "impressions.labels must be among log.extra. Add them there.": (
                 set(self.impressions.labels) - set(self.log.extra) and self.rankers
             ),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from recsys_pipeline.study.evaluation import HitMetric
-from recsys_pipeline.study.section import Paths, Section, Seed, as_list, one_of
+from recsys_pipeline.study.section import Names, Paths, Section, Seed, as_list, one_of
 
 AnyMetric = Annotated[str, one_of("metric")]
 AlignMethod = Literal["ranks", "predicted"]
@@ -37,6 +37,12 @@ class Search(Section):
 class Verdict(Section):
     """How variants are compared."""
 
+    baseline: str | None = None  # the variant in production; default: `popular`, where the sweep has it
+    segments: Names = ()  # columns of [users] or [items]
+    guardrails: dict[AnyMetric, Annotated[float, Field(gt=-1)]] = {}  # the worst relative change accepted
+    arms: int = Field(3, ge=2, le=50)  # of the next A/B test, a named baseline included
+    min_lift: float = Field(0.05, gt=0)  # the smallest relative gain worth having
+    conversion_rate: float | None = Field(None, gt=0, lt=1)  # default: that of the online results
     converged_share: float = Field(0.5, ge=0, le=1)  # of the best precision on the full test
     pareto: tuple[AnyMetric, AnyMetric] = ("precision", "serendipity")
     sampling_seeds: int = Field(50, ge=1, le=10_000)
