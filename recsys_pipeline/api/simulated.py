@@ -1,5 +1,6 @@
 """What a study of the simulated shop's variants would really earn."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +9,18 @@ import pandas as pd
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.metrics import offline_values
 from recsys_pipeline.pipeline.stages.recommenders import load_lists, recommendations
+from recsys_pipeline.pipeline.stages.verdict import verdict
 from recsys_pipeline.simulation.ab_tests import ab_test, true_conversion
 from recsys_pipeline.simulation.files import numbers_of
 from recsys_pipeline.simulation.shop import Shop
 from recsys_pipeline.simulation.traffic import FIRST_MONDAY
-from recsys_pipeline.verdict.tradeoffs import convergence
 
 SHOWN = 10
-ARMS = 8
 VISITORS = 50_000
 
 
-def true_conversions(project: Project, shop: Shop) -> pd.Series:
+def true_conversions(project: Project, shop: Shop, variants: Sequence[str]) -> pd.Series:
     """By variant, for the top ten of its lists in the last fold."""
     context = Context(project)
     fold = load_fold(context, context.folds_with(recommendations)[-1])
@@ -29,19 +28,13 @@ def true_conversions(project: Project, shop: Shop) -> pd.Series:
     lists, week = load_lists(context, fold), (fold.window.start - FIRST_MONDAY).days // 7
     users = numbers_of(fold.queries["catalogue"].ids.to_pylist())
     items = np.append(numbers_of(fold.train.item_ids.to_pylist()), -1)
-    rates = [
-        true_conversion(shop, users, items[lists.read(name, "logged")[:, :SHOWN]], week) for name in lists.variants
-    ]
-    return pd.Series(rates, lists.variants)
+    rates = [true_conversion(shop, users, items[lists.read(name, "logged")[:, :SHOWN]], week) for name in variants]
+    return pd.Series(rates, variants)
 
 
-def converged_variants(project: Project) -> list[str]:
-    found = convergence(offline_values(Context(project), "logged"), project.study.verdict.converged_share)
-    return list(found.variant[found.converged])
-
-
-def write_ab_test(project: Project, shop: Shop, path: Path) -> None:
-    """A simulated experiment on a few converged variants, drawn at random."""
-    rng = np.random.default_rng(shop.settings.seed)
-    arms = rng.permutation(converged_variants(project))[:ARMS]
-    ab_test(true_conversions(project, shop)[arms].to_dict(), VISITORS, rng).to_csv(path, index=False)
+def run_planned_test(project: Project, shop: Shop, path: Path, number: int) -> None:
+    """Run the shortlist as a simulated experiment, and add its results to the file."""
+    arms = Context(project).read(verdict).facts.shortlist
+    rng = np.random.default_rng([shop.settings.seed, number])
+    results = ab_test(true_conversions(project, shop, arms).to_dict(), VISITORS, rng).assign(experiment=number)
+    results.to_csv(path, index=False, mode="a", header=not path.exists())

@@ -37,7 +37,7 @@ def run(
 
 def finish(project: "Project", study: Path, failures: Sequence[UserError], as_json: bool = False) -> None:
     from recsys_pipeline.cli.output import warn
-    from recsys_pipeline.cli.summary import print_summary
+    from recsys_pipeline.cli.summary import decision_summary, print_summary
     from recsys_pipeline.pipeline.stages.report import show_report
     from recsys_pipeline.pipeline.tasks import trial_counts
 
@@ -45,7 +45,7 @@ def finish(project: "Project", study: Path, failures: Sequence[UserError], as_js
         warn(warning)
     report = show_report(project)
     if as_json:
-        print(json.dumps(trial_counts(project) | {"report": report and str(report)}))
+        print(json.dumps(trial_counts(project) | {"report": report and str(report)} | decision_summary(project)))
     else:
         print_summary(project, report)
     if failures:

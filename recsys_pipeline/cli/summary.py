@@ -12,6 +12,7 @@ from recsys_pipeline.pipeline.stages.verdict import verdict
 from recsys_pipeline.pipeline.tasks import trial_counts
 from recsys_pipeline.store.tables import read_table
 from recsys_pipeline.study.evaluation import Objective
+from recsys_pipeline.verdict.advice import OPENING
 
 LEADERS = 5
 COLUMNS = ["variant", "value", "low", "high", "distinguishable"]
@@ -27,13 +28,27 @@ def _print_row_counts(project: Project) -> None:
             )
 
 
+def decision_summary(project: Project) -> dict[str, object]:
+    """For `--json`. Where a run has failed before its verdict, the values are null."""
+    stored = Context(project).find(verdict)
+    if not (stored and stored.facts.decision):
+        return dict.fromkeys(["decision", "baseline", "leader", "lift"]) | {"shortlist": []}
+    return stored.facts.decision.summary() | {"shortlist": stored.facts.shortlist}
+
+
+def advice_so_far(project: Project) -> list[str]:
+    """The decision, any online results and the plan, without the statistics."""
+    rows = Context(project).read(verdict).table("verdict").to_pylist()
+    return [row["sentence"] for row in rows if row["topic"] in ("choice", "lift", "online", "plan")]
+
+
 def print_summary(project: Project, report: Path | None) -> None:
     _print_row_counts(project)
     err.print("{fitted:,} fitted, {reused:,} reused, {failed:,} failed.".format(**trial_counts(project)))
     context = Context(project)
     if ranked := context.find(leaderboard):
         facts, board = ranked.facts, ranked.table("leaderboard")
-        if facts.objective.iqr_coef is not None:
+        if facts.objective.iqr_coef is not None or facts.objective.is_of_impressions:
             leaders = board.sort_by([("full_value", "descending")]).select(["variant", "full_value"]).slice(0, LEADERS)
             title = f"\nLeaders by {Objective(metric=facts.objective.metric, k=facts.objective.k)}"
             show_table(leaders.rename_columns(["variant", "value"]), title)
@@ -44,7 +59,11 @@ def print_summary(project: Project, report: Path | None) -> None:
         show_table(detectable.table("power"), "\nWhat the holdout can detect")
     if decided := context.find(verdict):
         out.print("\nVerdict", style="bold")
-        out.print("\n".join(decided.table("verdict")["sentence"].to_pylist()), soft_wrap=True)
+        rows = decided.table("verdict").to_pandas()
+        opening = rows.topic.isin(OPENING)
+        out.print(
+            "\n\n".join("\n".join(part) for part in (rows.sentence[opening], rows.sentence[~opening])), soft_wrap=True
+        )
     command = shlex.join(["recsys", "ui", str(project.study_path), "--store", project.store.location])
     out.print(f"\nReport: {report}" if report else "", soft_wrap=True)
     out.print(f"Open the Dagster UI: {command}", soft_wrap=True)

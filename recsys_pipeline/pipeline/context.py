@@ -250,7 +250,8 @@ class Context:
 
 def _libraries() -> str:
     """The releases of all that computes a table. Those of models count in their own versions."""
-    return source_version("recsys_pipeline.metrics.scoring", "recsys_pipeline.verdict.bootstrap")
+    modules = ("metrics.scoring", "metrics.reward", "verdict.bootstrap")
+    return source_version(*(f"recsys_pipeline.{module}" for module in modules))
 
 
 class _RecordedStudy:

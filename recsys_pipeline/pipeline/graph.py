@@ -11,12 +11,16 @@ from recsys_pipeline.pipeline.stages.alignment import alignment
 from recsys_pipeline.pipeline.stages.comparison import power, test_comparison
 from recsys_pipeline.pipeline.stages.diagnostics import diagnostics
 from recsys_pipeline.pipeline.stages.folds import folds
+from recsys_pipeline.pipeline.stages.forecast import forecast
 from recsys_pipeline.pipeline.stages.history import history
+from recsys_pipeline.pipeline.stages.impressions import impression_files, impression_metrics
 from recsys_pipeline.pipeline.stages.joins import id_joins
 from recsys_pipeline.pipeline.stages.leaderboard import leaderboard, tradeoffs
+from recsys_pipeline.pipeline.stages.lifts import lifts
 from recsys_pipeline.pipeline.stages.metrics import metrics
 from recsys_pipeline.pipeline.stages.rankers import calibration, mixing, ranker_metrics, trained_rankers
 from recsys_pipeline.pipeline.stages.recommenders import recommendations, trained_variants
+from recsys_pipeline.pipeline.stages.repeats import repeats
 from recsys_pipeline.pipeline.stages.replay import replay
 from recsys_pipeline.pipeline.stages.report import report
 from recsys_pipeline.pipeline.stages.seal import seal
@@ -35,6 +39,7 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     users: [],
     further_tests: [],
     log_files: [],
+    impression_files: [],
     id_joins: [log_files, items, users, further_tests],
     # For each week
     raw_events: [log_files],
@@ -48,6 +53,7 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     seal: [recommendations, trained_rankers],
     diagnostics: [trained_variants, seal],
     metrics: [recommendations, seal],
+    impression_metrics: [recommendations, seal, impression_files],
     ranker_metrics: [trained_rankers, seal],
     calibration: [trained_rankers, seal],
     mixing: [folds, variants, seal],
@@ -55,10 +61,13 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     alignment: [metrics],
     power: [recommendations, trained_rankers, alignment],
     test_comparison: [metrics, ranker_metrics, alignment],
-    leaderboard: [metrics, ranker_metrics, alignment],
+    leaderboard: [metrics, impression_metrics, ranker_metrics, alignment],
+    lifts: [leaderboard],
+    forecast: [lifts],
+    repeats: [recommendations],
     tradeoffs: [leaderboard],
-    history: [leaderboard],
+    history: [lifts],
     replay: [leaderboard],
-    verdict: [tradeoffs, test_comparison],
+    verdict: [forecast, repeats, tradeoffs, test_comparison],
     report: [id_joins, verdict, history, diagnostics, calibration, mixing, power, replay],
 }

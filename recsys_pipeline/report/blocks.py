@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 from urllib.parse import quote
@@ -12,13 +12,14 @@ import pandas as pd
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 MOST_ROWS = 500
+LOWER_IS_BETTER = ("rank", "place", "p_value", "log_loss", "line")
 
 
 @dataclass(frozen=True)
 class Text:
     kind: ClassVar[str] = "text"
     text: str
-    style: str = ""  # lead, warning or heading
+    style: str = ""  # lead, opening, note, warning or heading
 
 
 class Cell(NamedTuple):
@@ -26,13 +27,21 @@ class Cell(NamedTuple):
     order: float | None  # for sorting a column of numbers
 
 
+class Heading(NamedTuple):
+    text: str
+    best_first: str  # ascending or descending: the order of a first click
+    stays: bool  # in view, while the other columns scroll
+
+
 @dataclass(frozen=True)
 class Table:
     kind: ClassVar[str] = "table"
-    header: Sequence[str]
+    header: Sequence[Heading]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     download: str = ""  # a data URL
+    file_name: str = ""
+    families: Sequence[str] = ()  # each row's, for a menu that filters them
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,6 @@ class Chart:
     kind: ClassVar[str] = "chart"
     spec: dict[str, Any]
     caption: str
-    picture: str = ""  # its name in the Dagster UI, if it is shown there too
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ class Folded:
     term: str
     summary: str
     detail: str
+    anchor: str = ""
 
 
 @dataclass(frozen=True)
@@ -71,20 +80,37 @@ class Switch:
 Block: TypeAlias = Text | Table | Chart | Columns | Folded | Switch
 
 
-def table(frame: pd.DataFrame, *columns: str, download: bool = False, **renamed: str) -> Table:
-    """These columns, where they have any value. Exploratory rows are always marked."""
+def table(
+    frame: pd.DataFrame, *columns: str, download: str = "", percents: Collection[str] = (), **renamed: str
+) -> Table:
+    """These columns, where they have any value. Exploratory rows are always marked. `download` names its CSV file."""
     names = [name for name in columns or frame.columns if name in frame and frame[name].notna().any()]
     names = [name for name in names if name != "exploratory"]
     names += ["exploratory"] if "exploratory" in frame and frame.exploratory.any() else []
-    header = [renamed.get(name, name.replace("_", " ")) for name in names]
-    rows = [[_cell(value) for value in row] for row in frame[names].head(MOST_ROWS).itertuples(index=False)]
+    header = [
+        Heading(renamed.get(name, name.replace("_", " ")), _best_first(frame[name]), name == "variant")
+        for name in names
+    ]
+    rows = [
+        [_cell(value, name in percents) for name, value in zip(names, row, strict=True)]
+        for row in frame[names].head(MOST_ROWS).itertuples(index=False)
+    ]
     note = f"The first {MOST_ROWS} of {len(frame):,} rows." if len(frame) > MOST_ROWS else ""
-    return Table(header, rows, note, "data:text/csv;charset=utf-8," + quote(as_csv(frame[names])) if download else "")
+    link = "data:text/csv;charset=utf-8," + quote(as_csv(frame[names])) if download else ""
+    families = list(frame.family[:MOST_ROWS]) if "family" in frame and frame.family.nunique() > 1 else []
+    return Table(header, rows, note, link, download, families)
 
 
-def _cell(value: Any) -> Cell:
+def _best_first(column: pd.Series) -> str:
+    is_number = pd.api.types.is_any_real_numeric_dtype(column)
+    return "descending" if is_number and not str(column.name).endswith(LOWER_IS_BETTER) else "ascending"
+
+
+def _cell(value: Any, as_percent: bool) -> Cell:
     if pd.isna(value):
         return Cell("", None)
+    if as_percent:
+        return Cell(f"{value:+.1%}", float(f"{value:.8g}"))
     if isinstance(value, bool | np.bool_):
         return Cell("yes" if value else "no", None)
     if isinstance(value, int | np.integer):
@@ -99,6 +125,7 @@ def as_csv(frame: pd.DataFrame) -> str:
     text = io.StringIO()
     rows = [frame.columns, *frame.astype(object).where(frame.notna(), "").itertuples(index=False)]
     csv.writer(text).writerows(
-        [f"'{own}" if isinstance(own, str) and own.startswith(FORMULA_STARTS) else own for own in row] for row in rows
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell for cell in row]
+        for row in rows
     )
     return "\ufeff" + text.getvalue()

@@ -12,10 +12,15 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#D
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, "#000000", GREY]
 ROW, BAR = 34, 11  # pixels for each row of a chart with names, and for its bar
 PERCENT = alt.Axis(format="%", tickCount=5)
+LINE, LETTERS = 14, 44  # a name wraps after so many letters, which fit a phone, onto lines of so many pixels
+MOST_LINES = 4
+WRAPPED = "[" + ", ".join(f"slice(datum.label, {at * LETTERS}, {(at + 1) * LETTERS})" for at in range(MOST_LINES)) + "]"
+WRAPPED = f"slice({WRAPPED}, 0, ceil(length(datum.label) / {LETTERS}))"
+FINDINGS = {"ahead": "clearly ahead", "none": "no difference detected", "behind": "clearly behind"}
 FREE = alt.Scale(zero=False, padding=12)
 
 
-def chart(drawing: Any, caption: str, height: int = 280, picture: str = "") -> Chart:
+def chart(drawing: Any, caption: str, height: int = 280) -> Chart:
     styled = (
         drawing.properties(width="container", height=height)
         .configure(font="system-ui, sans-serif", range={"category": PALETTE})
@@ -29,7 +34,7 @@ def chart(drawing: Any, caption: str, height: int = 280, picture: str = "") -> C
         )
         .configure_view(stroke=None)
     )
-    return Chart(styled.to_dict(validate=False), caption, picture)
+    return Chart(styled.to_dict(validate=False), caption)
 
 
 def base(frame: pd.DataFrame) -> alt.Chart:
@@ -41,9 +46,31 @@ def names(field: str = "variant", above: bool = True) -> alt.Y:
     y = alt.Y(f"{field}:N", sort=None, title=None)
     if not above:
         return y
+    lifted = alt.ExprRef(f"1 - {LINE} * min({MOST_LINES}, ceil(length(datum.label) / {LETTERS}))")
     return y.axis(
-        labelAlign="left", labelPadding=-2, labelOffset=-13, labelLimit=alt.ExprRef("width"), ticks=False, domain=False
+        labelAlign="left",
+        labelPadding=-2,
+        labelOffset=lifted,
+        labelExpr=WRAPPED,
+        labelLineHeight=LINE,
+        labelLimit=0,
+        ticks=False,
+        domain=False,
     )
+
+
+def rows_height(labels: pd.Series) -> int:
+    """Of a chart that has a row for each of these `names`."""
+    further_lines = min(MOST_LINES - 1, (labels.str.len().max() - 1) // LETTERS)
+    return int(labels.nunique() * (ROW + LINE * further_lines) + 10)
+
+
+def by_variant() -> alt.Color:
+    return alt.Color("variant:N", title=None).legend(columns=1, labelExpr=WRAPPED)
+
+
+def zero_line() -> alt.Chart:
+    return base(pd.DataFrame({"zero": [0]})).mark_rule(color=GREY).encode(x="zero:Q")
 
 
 def coefficient_label(coef: float) -> str:
@@ -72,4 +99,20 @@ def bars(frame: pd.DataFrame, name: str, value: str, title: str, caption: str, p
         .mark_bar(color=BLUE, height=BAR)
         .encode(x=x, y=names(name), tooltip=[f"{name}:N", f"{value}:Q"])
     )
-    return chart(drawing, caption, ROW * len(frame) + 10)
+    return chart(drawing, caption, rows_height(frame[name]))
+
+
+def lift_chart(lifts: pd.DataFrame, name: str, caption: str) -> Chart:
+    """Rows of the table `lifts`, around the baseline at 0."""
+    rows = lifts[[name, "lift", "low", "high"]].assign(status=lifts.finding.map(FINDINGS))
+    colours = alt.Scale(domain=list(FINDINGS.values()), range=[BLUE, GREY, RED])
+    shared = base(rows.fillna({"low": rows.lift, "high": rows.lift})).encode(
+        y=names(name),
+        color=alt.Color("status:N", title=None, scale=colours),
+        tooltip=[f"{name}:N", *(alt.Tooltip(f"{field}:Q", format="+.1%") for field in ("lift", "low", "high"))],
+    )
+    x = alt.X("low:Q", title="lift over the baseline", scale=FREE).axis(format="+%", tickCount=5)
+    points = shared.mark_point(filled=True, size=70, opacity=1).encode(x="lift:Q")
+    return chart(
+        zero_line() + shared.mark_rule(size=2).encode(x=x, x2="high:Q") + points, caption, rows_height(rows[name])
+    )

@@ -17,6 +17,7 @@ from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.study.split import Split
 from recsys_pipeline.study.verdict import Verdict
 from recsys_pipeline.verdict.alignment import AlignmentSummary
+from recsys_pipeline.verdict.decision import Decision
 from recsys_pipeline.verdict.leaderboard import LeaderboardFacts
 from recsys_pipeline.verdict.tradeoffs import offline_table
 
@@ -35,6 +36,7 @@ class Results:
     title: str
     db: Connection  # with a view for each table
     facts: LeaderboardFacts
+    decision: Decision
     folds: list[str]  # the validation folds behind the leaderboard
     warnings: list[str]
     split: Split
@@ -47,6 +49,14 @@ class Results:
     def __getitem__(self, table: str) -> pd.DataFrame:
         """Empty where the study has no such table."""
         return self.db.table(table).to_arrow_table().to_pandas() if table in self._tables else pd.DataFrame()
+
+    def sentences(self, *topics: str) -> list[str]:
+        rows = self["verdict"]
+        return list(rows.sentence[rows.topic.isin(topics)])
+
+    @property
+    def shortlist(self) -> list[str]:
+        return list(self["shortlist"].get("variant", []))
 
     @property
     def objective(self) -> Objective:
@@ -70,9 +80,10 @@ class Results:
 
     @cached_property
     def featured(self) -> list[str]:
-        """The few variants that get a closer look: the shortlist, the full test's winner, and each family's best."""
+        """The few variants that get a closer look: those that the verdict names, and each family's best."""
         best = self["leaderboard"].merge(self["variants"], on="variant").sort_values("rank").drop_duplicates("family")
-        return list(dict.fromkeys([*self["shortlist"].variant, self.facts.full_leader, *best.variant]))[:FEATURED]
+        names = [self.facts.leader, self.decision.baseline, *self.shortlist, self.facts.full_leader, *best.variant]
+        return list(dict.fromkeys(filter(None, names)))[:FEATURED]
 
     def view(self, name: str, metric: str | None = None) -> pd.DataFrame:
         """variant, level, value, queries and test_share in one view, over the validation folds."""

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.errors import UserError, suggest
 from recsys_pipeline.study.evaluation import Objective
-from recsys_pipeline.verdict.bootstrap import ALPHA
+from recsys_pipeline.verdict.bootstrap import ALPHA, ROUNDING
 from recsys_pipeline.verdict.choosing import Arms, choose
 from recsys_pipeline.verdict.correlation import standardised
 from recsys_pipeline.verdict.online import within_noise
@@ -62,7 +62,7 @@ class StudyAlignment(AlignmentSummary):
 
     @property
     def objective(self) -> Objective:
-        return Objective.model_validate(self.model_dump(include=set(Objective.model_fields)))
+        return Objective.model_validate(self.model_dump(include=set(Objective.model_fields) - {"view"}))
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,17 @@ class Alignment:
 
 
 def align(
-    offline: pd.DataFrame, online: pd.DataFrame, method: str = "ranks", converged_share: float = 0.5, seed: int = 0
+    offline: pd.DataFrame,
+    online: pd.DataFrame,
+    method: str = "ranks",
+    converged_share: float = 0.5,
+    seed: int = 0,
+    noise: pd.DataFrame | None = None,
 ) -> Alignment:
-    """`offline` has variant, metric, k, iqr_coef and value; `online` has variant, experiment and value."""
+    """`offline` has variant, metric, k, iqr_coef and value; `online` has variant, experiment and value.
+
+    Where a test stands in for online results, `noise` has each variant's error in each resample of that test's users.
+    """
     known = set(offline.variant)
     if unknown := min(set(online.variant) - known, default=None):
         cure = suggest(unknown, known)
@@ -84,7 +92,7 @@ def align(
     online = online[~online.variant.isin(unconverged)]
     online = online[online.groupby("experiment").variant.transform("size") > 1]
     if not (online.groupby("experiment").value.nunique() > 1).any():
-        why = f" {len(unconverged)} did not converge (see verdict.converged_share)." if unconverged else ""
+        why = f" {len(unconverged)} score far below the best (see verdict.converged_share)." if unconverged else ""
         raise UserError(f"alignment needs two variants of one experiment with different online results.{why}")
     arms = Arms.of(offline[~offline.variant.isin(failed)], online)
     found = choose(arms, method)
@@ -92,7 +100,10 @@ def align(
         raise UserError("no offline metric tells these variants apart, so none can be aligned.")
     at = int(found.merit.idxmax())
     found["chosen"] = found.index == at
-    p_value = permutation_p_value(arms.values, arms.results, arms.groups, seed)
+    if noise is None:
+        p_value = permutation_p_value(arms.values, arms.results, arms.groups, seed)
+    else:
+        p_value = stand_in_p_value(arms.values, arms.results, noise.loc[online.variant].to_numpy())
     choice = _records(found.loc[[at]])[0]
     at_coefficient = found.iqr_coef.isna() if choice["iqr_coef"] is None else found.iqr_coef == choice["iqr_coef"]
     means = {
@@ -131,6 +142,19 @@ def permutation_p_value(values: Floats, results: Floats, groups: Ints, seed: int
         orders[0] = np.concatenate(members)  # the observed order is one of them, so p is never 0
     best = (wanted[orders] @ rows[:, np.concatenate(members)].T).max(axis=1)
     return float(np.mean(best >= best[0] - 1e-9))
+
+
+def stand_in_p_value(values: Floats, results: Floats, noise: Floats) -> float:
+    """How often a test's own noise, given as variants by resamples, is matched as well as its results were.
+
+    Similar variants share their noise, so their results cannot be reordered. Nor is a match worth anything unless
+    the test tells the variants apart at all, so the p-value is at least that of the greatest difference.
+    """
+    outcomes = np.column_stack([results, noise]).T
+    best = (standardised(outcomes, ranked=True) @ standardised(values, ranked=True).T).max(axis=1)
+    centred = outcomes - outcomes.mean(axis=1, keepdims=True)
+    greatest = np.abs(centred / np.maximum(centred[1:].std(axis=0), ROUNDING)).max(axis=1)
+    return float(max(np.mean(best >= best[0] - 1e-9), np.mean(greatest >= greatest[0])))
 
 
 def _held_out_agreement(arms: Arms, method: str, seed: int) -> float | None:

@@ -48,7 +48,8 @@ class Estimates:
 
     def combine(self, coefficients: Floats) -> "Estimates":
         """A new row for each row of coefficients, such as a mean over seeds."""
-        return Estimates(coefficients @ self.value, coefficients @ self.draws, self.users)
+        sparse = csr_array(coefficients)  # or one row's NaN would spread to all, times 0
+        return Estimates(sparse @ self.value, sparse @ self.draws, self.users)
 
     @property
     def low(self) -> Floats:

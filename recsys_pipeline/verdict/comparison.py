@@ -1,5 +1,6 @@
 """The same models under two tests: does the test change who wins?"""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from recsys_pipeline.verdict.bootstrap import ALPHA, PerUser, bootstrap, holm, seeds_agree
 from recsys_pipeline.verdict.correlation import kendall_tau
-from recsys_pipeline.verdict.leaderboard import SeedGroups
+from recsys_pipeline.verdict.leaderboard import SeedGroups, standings
 
 ALL_PAIRS_UP_TO = 20  # with more groups, each is compared with the first test's leader
 
@@ -21,8 +22,13 @@ class Comparison:
     changes: pd.DataFrame
 
 
-def compare_tests(groups: SeedGroups, first: PerUser, second: PerUser, seed: int = 0) -> Comparison | None:
-    """Both have the same users as columns. Only those who count in both are used."""
+def compare_tests(
+    groups: SeedGroups, first: PerUser, second: PerUser, seed: int = 0, far_behind: Collection[str] = ()
+) -> Comparison | None:
+    """Both have the same users as columns. Only those who count in both are used.
+
+    The variants that are `far_behind` stay out of tau, the slope and R², which they alone would make look good.
+    """
     both = (first.weights > 0) & (second.weights > 0)
     if both.sum() < 2 or len(groups.names) < 2:
         return None
@@ -31,7 +37,7 @@ def compare_tests(groups: SeedGroups, first: PerUser, second: PerUser, seed: int
     stacked = bootstrap(np.vstack([first.numerators, second.numerators])[:, both], weights, seed)
     a, b = stacked[:n].combine(groups.averaging), stacked[n:].combine(groups.averaging)
     order = np.argsort(-a.value, kind="stable")
-    pairs = [*combinations(order, 2)] if len(order) <= ALL_PAIRS_UP_TO else [(order[0], own) for own in order[1:]]
+    pairs = [*combinations(order, 2)] if len(order) <= ALL_PAIRS_UP_TO else [(order[0], other) for other in order[1:]]
     left, right = np.array(pairs).T
     gap_a, gap_b = a[left] - a[right], b[left] - b[right]
     change, moved = gap_b - gap_a, stacked.value[n:] - stacked.value[:n]
@@ -57,17 +63,22 @@ def compare_tests(groups: SeedGroups, first: PerUser, second: PerUser, seed: int
         }
     )
     places = pd.DataFrame({"variant": names, "first_value": a.value, "second_value": b.value})
-    for own in ("first", "second"):
-        places[f"{own}_place"] = places[f"{own}_value"].rank(ascending=False, method="min").astype(int)
-    varies = np.ptp(a.value) > 0 and np.ptp(b.value) > 0
+    for test in ("first", "second"):
+        places[f"{test}_place"] = places[f"{test}_value"].rank(ascending=False, method="min").astype(int)
+    x, y = (values.value[~np.isin(names, list(far_behind))] for values in (a, b))
+    varies = len(x) > 1 and np.ptp(x) > 0 and np.ptp(y) > 0
+    second_board = standings(groups, stacked[n:]).set_index("variant")
     summary = {
         "users": int(both.sum()),
         "pairs": len(pairs),
         "significant_changes": int(significant.sum()),
         "reversals": int(changes.reversal.sum()),
         "detectable": float(changes.detectable.median()),
-        "tau": kendall_tau(a.value, b.value) if varies else np.nan,
-        "slope": np.polyfit(a.value, b.value, 1)[0] if varies else np.nan,
-        "r_squared": np.corrcoef(a.value, b.value)[0, 1] ** 2 if varies else np.nan,
+        "tau": kendall_tau(x, y) if varies else np.nan,
+        "slope": np.polyfit(x, y, 1)[0] if varies else np.nan,
+        "r_squared": np.corrcoef(x, y)[0, 1] ** 2 if varies else np.nan,
+        "first_winner": str(names[order[0]]),
+        "second_winner": str(second_board.index[0]),
+        "winners_differ": bool(second_board.distinguishable[names[order[0]]]),
     }
     return Comparison(summary, places.iloc[order], changes)

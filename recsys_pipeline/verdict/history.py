@@ -20,7 +20,7 @@ def fold_history(groups: SeedGroups, values: QueryValues, baseline: str | None, 
     by_variant = dict(zip(groups.names, found.value, strict=True))
     reference = by_variant.get(baseline or "") or np.nan
     columns = {"value": found.value, "low": found.low, "high": found.high, "lift": found.value / reference - 1}
-    known = np.count_nonzero(values.weights)
+    known = values.known
     return pd.DataFrame({"variant": groups.names, **columns, "standard_error": found.error, "known_queries": known})
 
 

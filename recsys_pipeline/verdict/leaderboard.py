@@ -1,7 +1,7 @@
 """Variants in the order of the objective, with how sure that order is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Literal, Self
@@ -30,7 +30,7 @@ class SeedGroups:
         rows: dict[str, list[int]] = {}
         for row, variant in enumerate(variants):
             rows.setdefault(variant.without_seed, []).append(row)
-        return cls([variants[own[0]].id for own in rows.values()], list(rows.values()))
+        return cls([variants[seeds[0]].id for seeds in rows.values()], list(rows.values()))
 
     @cached_property
     def averaging(self) -> Floats:
@@ -47,7 +47,7 @@ def standings(groups: SeedGroups, by_variant: Estimates) -> pd.DataFrame:
     values, seeds = values[order], [by_variant.value[groups.seeds[at]] for at in order]
     gaps = values[[0]] - values
     p_value = np.append(1.0, holm(gaps.p_value[1:]))
-    agree = np.array([seeds_agree(seeds[0], own) for own in seeds])
+    agree = np.array([seeds_agree(seeds[0], others) for others in seeds])
     return pd.DataFrame(
         {
             "rank": np.arange(1, len(order) + 1),
@@ -78,7 +78,8 @@ class LeaderboardFacts(BaseModel):
     folds_won: int
     fold_tau: float | None  # the mean over pairs of folds
     missing_folds: list[str] = []  # validation folds that failed or were not built
-    holdout: Literal["none", "missing", "sealed", "confirmed", "contradicted"] = "none"
+    # The decision says what a scored holdout shows. Earlier releases wrote the last two here.
+    holdout: Literal["none", "missing", "sealed", "scored", "confirmed", "contradicted"] = "none"
     holdout_rank: int | None = None
     holdout_leader: str | None = None
 
@@ -89,18 +90,38 @@ class Evidence:
 
     groups: SeedGroups
     folds: Mapping[str, QueryValues]
+    _estimates: dict[int, Estimates] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def estimates(self, seed: int) -> Estimates:
+        """By variant, over all folds."""
+        if seed not in self._estimates:
+            self._estimates[seed] = bootstrap(*by_user(self.folds.values()), seed=seed)
+        return self._estimates[seed]
+
+    @property
+    def known_queries(self) -> int:
+        return sum(part.known for part in self.folds.values())
+
+    def rows_of(self, names: Sequence[str]) -> list[int]:
+        return [row for name in names for row in self.groups.seeds[self.groups.names.index(name)]]
+
+    def only(self, names: Sequence[str]) -> "Evidence":
+        """With these seed groups alone."""
+        rows = self.rows_of(names)
+        groups = SeedGroups(list(names), [list(map(rows.index, self.rows_of([name]))) for name in names])
+        return Evidence(groups, {fold: values.of_variants(rows) for fold, values in self.folds.items()})
 
     def board(self, seed: int, fold: str | None = None) -> pd.DataFrame:
         """`standings` over all folds, or on one, with the counts of queries."""
-        values = [self.folds[fold]] if fold else list(self.folds.values())
-        known = sum(np.count_nonzero(part.weights) for part in values)
-        unknown = sum(len(part.weights) for part in values) - known
-        board = standings(self.groups, bootstrap(*by_user(values), seed=seed))
-        return board.assign(known_queries=known, unknown_queries=unknown)
+        if fold:
+            return replace(self, folds={fold: self.folds[fold]}).board(seed)
+        unknown = sum(len(part.user_ids) for part in self.folds.values()) - self.known_queries
+        board = standings(self.groups, self.estimates(seed))
+        return board.assign(known_queries=self.known_queries, unknown_queries=unknown)
 
     def means(self) -> pd.Series:
         parts = self.folds.values()
-        values = sum(part.numerators.sum(axis=1) for part in parts) / sum(part.weights.sum() for part in parts)
+        values = sum(part.numerators.sum(axis=1) for part in parts) / sum(part.weights.sum(axis=-1) for part in parts)
         return pd.Series(self.groups.averaging @ values, self.groups.names)
 
 
@@ -126,12 +147,12 @@ def rank_variants(
     named = objective.model_copy(update={"test": None if objective.test == "logged" else objective.test})
     facts = LeaderboardFacts(
         kind=kind,
-        objective=objective.model_copy(update={"iqr_coef": None}) if kind == "ranker" else objective,
+        objective=objective.on_full_test if kind == "ranker" else objective,
         measure="uauc" if kind == "ranker" else str(named),
         leader=board.variant[0],
         full_leader=board.variant[board.full_value.round(12).idxmax()],
         folds=len(validation.folds),
-        folds_won=sum(bool(values[0] == values.max()) for values in orders),
+        folds_won=sum(bool(values[0] == values.max() > values.min()) for values in orders),
         fold_tau=float(np.mean(taus)) if taus else None,
     )
     if holdout:
@@ -139,7 +160,7 @@ def rank_variants(
         boards.append(held)
         board["holdout_value"] = board.variant.map(held.set_index("variant").value)
         if len(leader := held[held.variant == facts.leader]):
-            facts.holdout = "contradicted" if leader.distinguishable.iloc[0] else "confirmed"
+            facts.holdout = "scored"
             facts.holdout_rank, facts.holdout_leader = int(leader["rank"].iloc[0]), held.variant[0]
     by_fold = pd.concat(boards, ignore_index=True).assign(kind=kind)
     columns = ["fold", "role", "kind", "rank", "variant", "value", "low", "high", "distinguishable"]

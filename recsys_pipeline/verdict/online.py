@@ -23,10 +23,13 @@ def read_online(path: str) -> pd.DataFrame:
         if not (rows.conversions.between(0, rows.users) & (rows.users > 0)).all():
             raise UserError(f"{path}: users must be positive, and conversions from 0 to users.")
         rows["value"] = rows.conversions / rows.users
+    else:
+        rows = rows.drop(columns=["users", "conversions"], errors="ignore")
     if "value" not in rows or not np.isfinite(rows.value).all():
         raise UserError(f"{path}: each variant needs a `value`, or `users` and `conversions`.")
     if repeated := list(rows.variant[rows.duplicated(["experiment", "variant"])]):
         raise UserError(f"{path}: '{repeated[0]}' has two results. Add a column `experiment` that tells them apart.")
+    rows["order"] = pd.factorize(rows.experiment)[0]  # in which the file names its experiments
     return rows.sort_values(["experiment", "variant"], ignore_index=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_pipeline.arrays import Floats, Ids
+from recsys_pipeline.arrays import Floats, Ids, Mask
 from recsys_pipeline.metrics.impressions import auc_by_user
 
 
@@ -16,7 +16,19 @@ class QueryValues(NamedTuple):
 
     user_ids: Ids  # whose each query is
     numerators: Floats  # variants by queries
-    weights: Floats  # 0 for an unknown query
+    weights: Floats  # 0 for an unknown query. Shaped like the numerators where variants differ in them.
+
+    def where(self, kept: Mask) -> "QueryValues":
+        """The other queries become unknown."""
+        return QueryValues(self.user_ids, self.numerators * kept, self.weights * kept)
+
+    def of_variants(self, rows: Sequence[int]) -> "QueryValues":
+        weights = self.weights if self.weights.ndim == 1 else self.weights[list(rows)]
+        return QueryValues(self.user_ids, self.numerators[list(rows)], weights)
+
+    @property
+    def known(self) -> int:
+        return int(np.count_nonzero(np.atleast_2d(self.weights).any(axis=0)))
 
 
 def uauc_values(labels: pa.Table, chances: Sequence[Floats], test: str) -> QueryValues:

@@ -1,25 +1,23 @@
-"""The findings in plain sentences."""
+"""The statistics behind the decision, in plain sentences."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
 from recsys_pipeline.study.evaluation import Objective
+from recsys_pipeline.verdict.advice import listing
 from recsys_pipeline.verdict.alignment import AlignmentSummary, Configuration, StudyAlignment
 from recsys_pipeline.verdict.leaderboard import LeaderboardFacts
 
 
-def listing(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+def verdict_table(sentences: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(sentences, columns=["topic", "sentence"]).rename_axis("place").reset_index()
 
 
-def choice_sentences(
-    board: pd.DataFrame, shortlist: pd.DataFrame, facts: LeaderboardFacts
-) -> Iterator[tuple[str, str]]:
+def board_sentences(board: pd.DataFrame, facts: LeaderboardFacts) -> Iterator[tuple[str, str]]:
     """(topic, sentence)."""
     leader, others = board.iloc[0], board.iloc[1:]
-    yield "choice", f"A/B test {listing(list(shortlist.variant))}."
     if facts.missing_folds:
         share = f"{facts.folds} of {facts.folds + len(facts.missing_folds)} validation folds"
         yield "missing folds", f"This rests on only {share}: there are no results for {listing(facts.missing_folds)}."
@@ -44,13 +42,10 @@ def choice_sentences(
             else f" Their orders agree with a rank correlation (tau) of {facts.fold_tau:.2f}."
         )
         yield "folds", f"The leader wins {facts.folds_won} of {facts.folds} validation folds.{agreement}"
-    yield "holdout", HOLDOUT[facts.holdout].format(**dict(facts))
-    if facts.objective.iqr_coef is not None:
+    if facts.objective.iqr_coef is not None or facts.objective.is_of_impressions:
         same = facts.full_leader == leader.variant
         winner = "the same winner" if same else f"another winner: {facts.full_leader}"
         yield "full test", f"The full test, without debiasing, picks {winner}."
-    for row in shortlist[shortlist.distinguishable].itertuples():
-        yield "challenger", f"{row.variant} is clearly behind offline. It is named to give the test a contrast."
 
 
 def rankers_sentence(board: pd.DataFrame) -> str:
@@ -61,17 +56,12 @@ def rankers_sentence(board: pd.DataFrame) -> str:
     )
 
 
-HOLDOUT = {
-    "none": "There is no holdout, so nothing confirms this choice on fresh data.",
-    "missing": "The holdout has no results for the leader, so it confirms nothing.",
-    "sealed": "The holdout is sealed. Check the table `power`, and then open it with `recsys freeze`.",
-    "confirmed": "The holdout confirms it: the leader is number {holdout_rank} there, with none detectably better.",
-    "contradicted": "The holdout does not confirm it: {holdout_leader} is detectably better there.",
-}
-
-
 def evidence_sentence(alignment: StudyAlignment | None, objective: Objective, in_use: bool) -> str:
     """Whether the objective was ever checked."""
+    if objective.view == "direct":
+        return "The objective rests on a reward model. Its intervals do not hold that model's bias, so compare dr."
+    if objective.is_of_impressions:
+        return "The objective rests on propensities. The table `impression_support` says how far they carry."
     if not alignment:
         return (
             "The objective has never been checked against evidence. Debiasing is another objective, not a truer one: "
@@ -83,8 +73,8 @@ def evidence_sentence(alignment: StudyAlignment | None, objective: Objective, in
     text += "which luck does not explain." if alignment.verdict == "supported" else "but that could be luck."
     if in_use or (best.metric, best.k, best.iqr_coef) == (objective.metric, objective.k, objective.iqr_coef):
         return f"{text} That is the objective in use."
-    own = "has none" if alignment.own_spearman is None else f"has {alignment.own_spearman:.2f}"
-    return f'{text} The objective in use {own}; objective = "aligned" would switch.'
+    stated = "has none" if alignment.own_spearman is None else f"has {alignment.own_spearman:.2f}"
+    return f'{text} The objective in use {stated}; objective = "aligned" would switch.'
 
 
 def comparison_sentence(row: Mapping[str, Any]) -> str:
@@ -93,6 +83,23 @@ def comparison_sentence(row: Mapping[str, Any]) -> str:
     if not row["significant_changes"]:
         return f"{start}. No change in a gap was detected; the smallest detectable is about {row['detectable']:.2g}."
     return f"{start}; {row['significant_changes']} of {row['pairs']} gaps change, and {row['reversals']} reverse."
+
+
+def winners_sentence(row: Mapping[str, Any]) -> str | None:
+    """None where both tests pick one winner."""
+    if row["first_winner"] == row["second_winner"]:
+        return None
+    picks = "The {first_test} test picks {first_winner}, and the {second_test} test {second_winner}".format(**row)
+    if row["winners_differ"]:
+        return f"{picks}. On the {row['second_test']} test that is more than noise."
+    return f"{picks}, but that is within the {row['second_test']} test's noise."
+
+
+def repeats_sentence(removed: int, kept: int, outside: Mapping[str, tuple[int, int]]) -> str:
+    """`outside` has, for each variant of outside lists, how many of its items were removed and how many it gave."""
+    parts = [f"{removed:,} of {removed + kept:,} targets ({removed / max(removed + kept, 1):.0%})"]
+    parts += [f"{lost:,} of the {given:,} items that {name} lists" for name, (lost, given) in outside.items() if lost]
+    return f"Items that a user has had before do not count, which removed {listing(parts, 4)}."
 
 
 def alignment_sentences(found: AlignmentSummary) -> Iterator[str]:
@@ -116,4 +123,6 @@ def alignment_sentences(found: AlignmentSummary) -> Iterator[str]:
     if noisy := found.within_noise:
         yield f"{len(noisy)} pairs of arms differ within noise online, such as {' and '.join(noisy[0])}."
     if left := found.unconverged:
-        yield f"Left out, because they did not converge: {', '.join(left[:5])}" + (", and more." if left[5:] else ".")
+        yield f"Left out, because they score far below the best: {', '.join(left[:5])}" + (
+            ", and more." if left[5:] else "."
+        )

@@ -1,22 +1,38 @@
 import csv
 import io
+import re
 import shutil
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
+from recsys_pipeline.metrics.engine import hit_metrics, per_query
+from recsys_pipeline.metrics.targets import Targets
+from recsys_pipeline.metrics.views import full_view
 from recsys_pipeline.orchestration.runner import run_study
 from recsys_pipeline.pipeline.planner import Planner
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stages.report import show_report
 from recsys_pipeline.report.blocks import as_csv
+from recsys_pipeline.report.standalone import standalone_report
+from recsys_pipeline.study.evaluation import Objective
+from recsys_pipeline.verdict.conclusion import conclude
+from recsys_pipeline.verdict.leaderboard import Evidence, SeedGroups
+from recsys_pipeline.verdict.query_values import QueryValues
 from recsys_pipeline_tests.support import COLUMNS, build, models, needs, planted_log, write_study
 
 TITLES = ["</script><b>x</b>", "=1+1", "Привет", "你好 {{ 1 + 1 }}"]
 REST = """[items]
 path = "items.csv"
 columns = { item = "item_id", title = "title" }
+[relevance]
+min_value = 1
+[[tests]]
+kind = "random"
+path = "random.csv"
 [evaluation]
 min_values = [3]
 [online]
@@ -33,7 +49,10 @@ def write_report(folder, users=120):
     study = write_study(folder, log, columns=COLUMNS | {"value": "value"}, split="folds = 2", rest=REST)
     items = sorted(set(log.item_id))
     pd.DataFrame({"item_id": items, "title": (TITLES * 20)[: len(items)]}).to_csv(folder / "items.csv", index=False)
-    log[["user_id", "item_id"]].assign(model=TITLES[0], score=1).to_csv(folder / "theirs.csv", index=False)
+    log[["user_id", "item_id"]].assign(model=TITLES[0] + "\x1b" + "-long" * 9, score=1).to_csv(
+        folder / "theirs.csv", index=False
+    )
+    log.assign(item_id=log.item_id[::-1].to_numpy()).to_csv(folder / "random.csv", index=False)
     (folder / "online.csv").write_text("variant,value\npopular,1\nitem_knn,3\nrandom,2\n")
     study.write_text(
         study.read_text() + models("popular", "random", "item_knn", "content") + models("lists", path="theirs.csv")
@@ -93,9 +112,89 @@ def test_a_switch_shows_another_panel(page, section):
 
 def test_the_leaderboard_sorts(page):
     table = page.locator("#leaderboard table:visible")
-    for expected in ("1", "5"):
-        table.locator("th").first.click()
+    for heading, expected in (("rank", "1"), ("rank", "5"), ("value", "1")):
+        table.locator("th", has_text=heading).first.click()
         assert table.locator("td").first.inner_text() == expected
+
+
+def test_the_leaderboard_filters_by_family_and_names_its_file(page):
+    page.locator("#leaderboard .switch > label select").select_option(index=0)
+    page.locator("#leaderboard .filter select:visible").select_option("popular")
+    assert page.locator("#leaderboard td.stays:visible").all_inner_texts() == ["popular"]
+    assert page.locator("#leaderboard a[download]").get_attribute("download") == "study-recommender-leaderboard.csv"
+    page.locator("#leaderboard .filter select:visible").select_option(index=0)
+
+
+def test_the_page_opens_with_the_decision_and_links_its_terms(page):
+    assert 2 <= page.locator("#verdict .lead, #verdict .opening").count() <= 4
+    assert "lift over the baseline" in page.locator("#verdict svg").first.text_content()
+    links = page.locator("a.term").evaluate_all("links => links.map(link => link.hash)")
+    assert "#term-lift" in links and all(page.locator(link).count() == 1 for link in set(links))
+
+
+def test_after_back_the_panel_follows_its_menu(page, report):
+    page.locator("#inspect-a-user select").select_option(index=3)
+    before = page.locator("#inspect-a-user .panel:visible").inner_html()
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_function("() => !document.querySelectorAll('#inspect-a-user .panel')[3].hidden")
+    assert page.locator("#inspect-a-user .panel:visible").inner_html() == before
+
+
+def test_a_chart_that_was_hidden_during_a_resize_comes_back(page):
+    menu = page.locator("#online-agreement select")
+    for index, width in ((0, 1280), (1, 1280), (1, 900), (0, 900)):
+        page.set_viewport_size({"width": width, "height": 720})
+        if index != menu.evaluate("menu => menu.selectedIndex"):
+            menu.select_option(index=index)
+        page.wait_for_function(
+            "() => document.querySelector('#online-agreement .panel:not([hidden]) svg')?.clientWidth > 600"
+        )
+
+
+def test_the_coefficient_is_in_the_axis_title_and_its_menu_is_off_where_it_does_nothing(page):
+    page.locator("select[name=y_metric]").select_option(label="ndcg@5")
+    page.locator("select[name=y_coef]").select_option(label="0")
+    expect(page.locator("#trade-offs svg")).to_contain_text("ndcg@5, debiased at 0")
+    page.locator("select[name=y_metric]").select_option(label="serendipity@5")
+    expect(page.locator("#trade-offs svg")).to_contain_text("serendipity@5, full test")
+    expect(page.locator("select[name=y_coef]")).to_be_disabled()
+
+
+def test_the_places_follow_the_compare_menu(page):
+    places = page.locator("#exposure .panel:visible table").last
+    before = places.element_handle()
+    page.locator("#exposure .switch > label select").select_option(index=1)
+    assert "logged\trandom" in places.inner_text() and not before.is_visible()
+
+
+def test_the_inspector_starts_with_a_hit_and_parts_liked_from_seen(page):
+    panels = page.locator("#inspect-a-user .panel")
+    assert panels.first.locator("mark").count() and panels.filter(has_text="Seen but not liked").count()
+
+
+def test_on_a_phone_names_are_whole_stay_in_view_and_answer_a_tap(page, report):
+    phone = page.context.browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True)
+    phone.goto(report.as_uri())
+    phone.wait_for_function("() => !document.querySelector('[data-drawn=started]')")
+    labels = "".join(phone.locator("#leaderboard .role-axis-label, #exposure .role-axis-label").all_text_contents())
+    assert "…" not in labels and "-long" * 9 in labels and phone.evaluate("document.body.scrollWidth") <= 390
+    phone.locator("#leaderboard .scroll").first.evaluate("box => box.scrollLeft = 999")
+    assert phone.locator("#leaderboard td.stays").first.bounding_box()["x"] >= 0
+    phone.locator("#leaderboard .mark-symbol.role-mark path").first.tap()
+    expect(phone.locator("#vg-tooltip-element")).to_have_class(re.compile("visible"))
+
+
+def test_a_report_needs_no_store():
+    targets = Targets.from_codes(pa.array(map(str, range(50))), pa.array("abc"), np.arange(50), np.arange(50) % 2)
+    lists = {"old": np.full((50, 1), 2, np.int32), "new": np.zeros((50, 1), np.int32)}
+    hits, objective = {name: targets.hits(items) for name, items in lists.items()}, Objective(k=1)
+    metrics = hit_metrics(targets, hits, [full_view(targets)], [1], fold="all", test="logged")
+    values = QueryValues(targets.query_ids, *per_query(targets, [*hits.values()], full_view(targets), "ndcg", 1))
+    evidence = Evidence(SeedGroups(list(lists), [[0], [1]]), {"all": values})
+    assert "A/B test new against old." in standalone_report(
+        "Lists", conclude(objective, evidence, evidence, "old"), metrics
+    )
 
 
 def test_users_text_stays_text_and_absent_sections_are_left_out(page):
@@ -103,7 +202,7 @@ def test_users_text_stays_text_and_absent_sections_are_left_out(page):
     assert (
         all(title in text for title in TITLES) and not page.locator("b", has_text="x").filter(has_not_text="_").count()
     )
-    assert TITLES[0] in page.locator("#verdict .lead").inner_text() and not page.locator("#sessions").count()
+    assert TITLES[0] in page.locator("#leaderboard").text_content() and not page.locator("#sessions").count()
     cells = list(csv.reader(io.StringIO(as_csv(pd.DataFrame({"title": TITLES, "gap": -1.5})))))[1:]
     assert [row[0] for row in cells] == [TITLES[0], "'=1+1", *TITLES[2:]] and cells[0][1] == "-1.5"
 

@@ -7,7 +7,7 @@ import pytest
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.tasks import trial_counts
-from recsys_pipeline.verdict.alignment import align, permutation_p_value
+from recsys_pipeline.verdict.alignment import align, permutation_p_value, stand_in_p_value
 from recsys_pipeline.verdict.online import read_offline, read_online
 from recsys_pipeline_tests.support import build, models, planted_log, recsys, select, write_study
 
@@ -44,6 +44,19 @@ def test_noise_is_supported_at_most_5_percent_of_the_time(shared, variants):
         for _ in range(runs)
     ]
     assert np.mean(np.array(p_values) <= 0.05) <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / runs)
+
+
+def test_a_stand_in_tests_shared_noise_is_not_supported_and_its_signal_is():
+    rng, tenths = np.random.default_rng(0), np.arange(30) // 10
+    values = rng.normal(size=(12, 3))[:, tenths] + rng.normal(0, 0.2, (12, 30))
+
+    def noise(draws):
+        return rng.normal(size=(3, draws))[tenths] + rng.normal(0, 0.2, (30, draws))
+
+    runs = noise(100).T
+    assert np.mean([stand_in_p_value(values, results, noise(200)) <= 0.05 for results in runs]) <= 0.05
+    assert np.mean([permutation_p_value(values, results, np.zeros(30, int)) <= 0.05 for results in runs[:10]]) > 0.5
+    assert stand_in_p_value(values, 30 * values[0] + runs[0], noise(200)) <= 0.05
 
 
 def test_experiments_are_compared_within_each():

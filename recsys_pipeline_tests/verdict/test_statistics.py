@@ -11,8 +11,8 @@ from recsys_pipeline.sweep.variants import Variant
 from recsys_pipeline.verdict.bootstrap import PerUser, bootstrap, holm
 from recsys_pipeline.verdict.comparison import compare_tests
 from recsys_pipeline.verdict.correlation import kendall_tau
-from recsys_pipeline.verdict.leaderboard import SeedGroups, shortlist, standings
-from recsys_pipeline.verdict.sentences import choice_sentences
+from recsys_pipeline.verdict.leaderboard import SeedGroups, standings
+from recsys_pipeline.verdict.sentences import winners_sentence
 from recsys_pipeline.verdict.tradeoffs import pareto
 
 
@@ -64,20 +64,6 @@ def test_seeds_are_averaged_and_must_agree():
         assert list(board.seeds) == [3, 3] and board.p_value[1] < 1e-6 and board.distinguishable[1] == clear
 
 
-def test_the_shortlist_skips_a_near_copy_of_the_leader():
-    board = standings(groups(3), bootstrap(np.array([[0.52], [0.51], [0.5]]) + np.zeros(50)))
-    lists = {"v0": [[1, 2, 3]], "v1": [[3, 2, 1]], "v2": [[1, 5, 6]]}
-    assert list(shortlist(board, lambda name: np.array(lists[name])).variant) == ["v0", "v2"]
-
-
-def test_the_verdict_says_when_a_shortlisted_variant_is_clearly_behind():
-    board = standings(groups(2), bootstrap(np.array([[0.5], [0.3]]) + np.linspace(0, 0.01, 100).reshape(2, 50)))
-    board = board.assign(known_queries=50, unknown_queries=0)
-    facts = {"measure": "ndcg@10", "folds": 1, "holdout": "none", "objective": {"iqr_coef": None}}
-    assert dict(choice_sentences(board, board, facts))["challenger"].startswith("v1 is clearly behind")
-    assert "challenger" not in dict(choice_sentences(board, board.head(1), facts))
-
-
 def test_the_pareto_front():
     points = {"a": (3, 1), "b": (2, 2), "c": (1, 2), "d": (1, 3)}
     rows = [
@@ -111,3 +97,15 @@ def test_false_gap_changes_stay_within_5_percent():
     rng, truth = np.random.default_rng(1), np.linspace(0.5, 0.6, 7)
     found = [compare_tests(groups(7), *two_tests(rng, truth, truth - 0.1, 150), seed).summary for seed in range(200)]
     assert np.mean([own["significant_changes"] > 0 for own in found]) <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / 200)
+
+
+def test_another_winner_is_named_and_low_scorers_stay_out_of_tau():
+    tests = two_tests(np.random.default_rng(0), [0.6, 0.55, 0.1], [0.45, 0.5, 0.1])
+    row = compare_tests(groups(3), *tests, far_behind=["v2"]).summary | {
+        "first_test": "logged",
+        "second_test": "random",
+    }
+    assert row["tau"] == -1 and "picks v0, and the random test v1. On the random test that is more" in winners_sentence(
+        row
+    )
+    assert "within the random test's noise" in winners_sentence(row | {"winners_differ": False})

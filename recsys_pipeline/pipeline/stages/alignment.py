@@ -1,21 +1,35 @@
 """Checking the objective against online results."""
 
+from functools import partial
+
+import numpy as np
 import pandas as pd
 
 from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.online import align_study
+from recsys_pipeline.pipeline.online import CannotAlignError, align_study
+from recsys_pipeline.pipeline.scorer import Scorer
 from recsys_pipeline.pipeline.stage import Output, stage
 from recsys_pipeline.pipeline.stages.folds import with_test
 from recsys_pipeline.pipeline.stages.metrics import offline_values
+from recsys_pipeline.pipeline.stages.search import load_variants
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.alignment import StudyAlignment
+from recsys_pipeline.verdict.bootstrap import bootstrap, by_user
 
 
 @stage("study", "verdict", applies=lambda study: study.online is not None)
 def alignment(context: Context, key: str) -> Output[StudyAlignment]:
     """How well each metric, k and coefficient agrees with online results, and whether the best could be luck."""
-    if not (found := align_study(context, lambda test: offline_values(context, test))):
-        assert context.study.online
+    assert context.study.online
+    if not (variants := load_variants(context, "recommender")) and context.study.evaluation.objective != "aligned":
+        return Output()
+    try:
+        found = align_study(context, variants, partial(offline_values, context), partial(_noise, context))
+    except CannotAlignError as error:
+        if context.study.evaluation.objective == "aligned" or context.study.online.test:
+            raise
+        return Output(warnings=[f"The objective was not checked against {error}"])
+    if not found:
         return Output(warnings=[f"There are no online results at {context.study.online.path[0]} yet."])
     summary, configurations = found
     row = {name: value for name, value in summary.model_dump().items() if not isinstance(value, list)}
@@ -24,8 +38,20 @@ def alignment(context: Context, key: str) -> Output[StudyAlignment]:
         example = " and ".join(noisy[0])
         output.warnings.append(f"Online, {len(noisy)} pairs of arms differ within noise, such as {example}.")
     if summary.unconverged:
-        output.warnings.append(f"Alignment leaves out {len(summary.unconverged)} variants that did not converge.")
+        output.warnings.append(
+            f"Alignment leaves out {len(summary.unconverged)} variants that score far below the best."
+        )
     return output
+
+
+def _noise(context: Context, objective: Objective) -> pd.DataFrame:
+    """Variants by resamples of a test's users: how far each value strays."""
+    scorer, test = Scorer(context, "recommender"), objective.test or "logged"
+    keys = scorer.folds("validation", test)
+    variants = scorer.variants(keys)
+    per_user = by_user(scorer.values(fold, test, variants, objective) for fold in keys)
+    values = bootstrap(*per_user, seed=context.study.verdict.seed)
+    return pd.DataFrame(np.nan_to_num(values.draws - values.value[:, None]), [variant.id for variant in variants])
 
 
 def load_alignment(context: Context) -> StudyAlignment | None:

@@ -10,12 +10,14 @@ from recsys_pipeline.pipeline.scorer import KINDS, Scorer
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
 from recsys_pipeline.pipeline.stages.alignment import chosen_objective
 from recsys_pipeline.pipeline.stages.folds import folds
+from recsys_pipeline.pipeline.stages.metrics import offline_values
 from recsys_pipeline.pipeline.stages.seal import holdout_of
 from recsys_pipeline.splits.fold import TESTS
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.bootstrap import bootstrap, by_user
 from recsys_pipeline.verdict.comparison import Comparison, compare_tests
 from recsys_pipeline.verdict.leaderboard import SeedGroups, standings
+from recsys_pipeline.verdict.tradeoffs import convergence
 
 DENSE_VIEWS = ("exposure_weighted", "borrowed_exposure")
 PAIRS = (("logged", "random"), *(("dense", other) for other in (*DENSE_VIEWS, "logged")))
@@ -78,6 +80,14 @@ def comparisons(
         second = [scorer.values(fold, second_test, variants, measured, view) for fold in shared]
         users = pa.concat_arrays([values.user_ids for values in first]).unique().sort()
         seed = scorer.context.study.verdict.seed
-        if found := compare_tests(SeedGroups.of(variants), by_user(first, users), by_user(second, users), seed):
+        both = by_user(first, users), by_user(second, users)
+        if found := compare_tests(SeedGroups.of(variants), *both, seed, _far_behind(scorer, first_test)):
             measure = "uauc" if scorer.kind == "ranker" else f"{measured.metric}@{measured.k}"
             yield {"kind": scorer.kind, "measure": measure, "first_test": first_test, "second_test": second_name}, found
+
+
+def _far_behind(scorer: Scorer, test: str) -> list[str]:
+    if scorer.kind == "ranker" or not scorer.folds("validation", test):
+        return []
+    found = convergence(offline_values(scorer.context, test), scorer.context.study.verdict.converged_share)
+    return list(found.variant[~found.converged])

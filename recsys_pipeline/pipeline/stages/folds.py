@@ -15,7 +15,7 @@ from recsys_pipeline.splits.cutting import cut_fold, fold_queries
 from recsys_pipeline.splits.fold import TESTS, Fold
 from recsys_pipeline.splits.impressions import impression_queries
 from recsys_pipeline.splits.relevance import weight_sql
-from recsys_pipeline.sql import Connection, connect, parquet, scalar, stream
+from recsys_pipeline.sql import Connection, connect, literal, parquet, scalar, stream
 from recsys_pipeline.store.tables import ParquetTables
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.study.split import Relevance, Split
@@ -66,7 +66,11 @@ def define_inputs(db: Connection, context: Context, window: Window) -> None:
     weeks = context.partitions_before(window.end.date().isoformat() if window.end else None, None)
     weeks = weeks or context.partitions_before(None, 1)
     events = parquet([path for week in weeks for path in context.read(sessions, week).paths("events")])
-    db.execute(f"CREATE VIEW log AS SELECT *, {weight} AS weight FROM {events}")
+    # Rows that were only shown and ignored are no seen items. Rankers need them, as their negatives.
+    is_ignored = "false"
+    if study.impressions.from_log and not study.rankers and window.start:
+        is_ignored = f"{weight} = 0 AND item_id NOT NULL AND time < {literal(window.start)}"
+    db.execute(f"CREATE VIEW log AS SELECT *, {weight} AS weight FROM {events} WHERE NOT ({is_ignored})")
     if study.tests:
         tests = parquet(context.read(further_tests).paths("test_events"))
         db.execute(f"CREATE VIEW test_log AS SELECT *, {weight} AS weight FROM {tests}")

@@ -8,6 +8,7 @@ from recsys_pipeline.pipeline.scorer import Scorer
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
+from recsys_pipeline.pipeline.stages.lifts import lifts
 from recsys_pipeline.verdict.history import breaks, fold_history
 from recsys_pipeline.verdict.leaderboard import SeedGroups
 
@@ -20,13 +21,14 @@ def history(context: Context, key: str) -> Output[NoFacts]:
     """The objective of the baseline and the leaders on every fold in the store, earlier and backfilled ones too."""
     ranked = context.read(leaderboard)
     facts, board = ranked.facts, ranked.table("leaderboard")["variant"].to_pylist()
-    baseline = "popular" if "popular" in board else None
+    baseline = context.read(lifts).facts.baseline
     followed, scorer, test = {*board[:LEADERS], baseline}, Scorer(context, facts.kind), facts.objective.test or "logged"
     scored = [
         fold
         for fold in context.stored_keys(scorer.scoring.name)
         if test in context.read(scorer.scoring, fold).facts.tests
     ]
+    scored = [fold for fold in scored if scorer.can_judge(fold, facts.objective)]
     comparable = [fold for fold in scored if _is_cut_as_now(context, fold)]
     by_fold = []
     for fold in comparable:

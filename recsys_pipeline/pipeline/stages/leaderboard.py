@@ -11,7 +11,7 @@ from recsys_pipeline.pipeline.stages.alignment import chosen_objective
 from recsys_pipeline.pipeline.stages.metrics import offline_values
 from recsys_pipeline.pipeline.stages.seal import holdout_of, seal
 from recsys_pipeline.study.evaluation import DEFAULT_OBJECTIVE, Objective
-from recsys_pipeline.verdict.leaderboard import Evidence, Leaderboard, LeaderboardFacts, SeedGroups, rank_variants
+from recsys_pipeline.verdict.leaderboard import Leaderboard, LeaderboardFacts, rank_variants
 from recsys_pipeline.verdict.tradeoffs import (
     bias_curves,
     convergence,
@@ -42,22 +42,11 @@ def leaderboard(context: Context, key: str) -> Output[LeaderboardFacts]:
     return output
 
 
-def evidence(scorer: Scorer, role: str, objective: Objective) -> Evidence | None:
-    """None where no variant of the scorer's kind has results on every fold of that role."""
-    test = objective.test or "logged"
-    folds = scorer.folds(role, test)
-    if not (variants := scorer.variants(folds)):
-        return None
-    by_fold = {fold: scorer.values(fold, test, variants, objective) for fold in folds}
-    known = {fold: values for fold, values in by_fold.items() if values.weights.any()}
-    return Evidence(SeedGroups.of(variants), known) if known else None
-
-
 def _rank(scorer: Scorer, objective: Objective) -> Leaderboard | None:
-    context, undebiased = scorer.context, objective.model_copy(update={"iqr_coef": None})
-    if not (validation := evidence(scorer, "validation", objective)):
+    context, undebiased = scorer.context, objective.on_full_test
+    if not (validation := scorer.evidence("validation", objective)):
         return None
-    full, holdout = evidence(scorer, "validation", undebiased), evidence(scorer, "holdout", objective)
+    full, holdout = scorer.evidence("validation", undebiased), scorer.evidence("holdout", objective)
     ranked = rank_variants(scorer.kind, objective, validation, full or validation, holdout, context.study.verdict.seed)
     planned = [window.fold for window in context.windows() if window.role == "validation"]
     ranked.facts.missing_folds = [fold for fold in planned if not context.find(scorer.scoring, fold)]
@@ -79,7 +68,7 @@ def tradeoffs(context: Context, key: str) -> Output[NoFacts]:
     kept = offline[offline.variant.isin(converged.variant[converged.converged])]
     debiased = objective
     if objective.iqr_coef is None:
-        debiased = objective.model_copy(update={"iqr_coef": DEFAULT_OBJECTIVE.iqr_coef})
+        debiased = objective.on_full_test.model_copy(update={"iqr_coef": DEFAULT_OBJECTIVE.iqr_coef})
     tests = [scorer.test(fold, test) for fold in scorer.folds("validation", test)]
     hits = [(fold_test.debiaser, by_variant) for fold_test, by_variant in tests]
     output = Output[NoFacts](

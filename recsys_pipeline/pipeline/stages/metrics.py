@@ -1,12 +1,15 @@
 """Metric tables."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import safetensors.numpy
 from pydantic import BaseModel
 
-from recsys_pipeline.arrays import offsets_of
+from recsys_pipeline.arrays import Ints, offsets_of
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.metrics.fold_tests import score_fold
 from recsys_pipeline.metrics.registry import HIT_METRICS
@@ -39,10 +42,12 @@ def metrics(context: Context, key: str) -> Output[MetricFacts]:
     lists = load_lists(context, fold)
     table, scores = score_fold(fold, lists.variants, lists.read, resolved_evaluation(context))
     hits = [context.write("_hits", _hits_table(test, found.hits)) for test, found in scores.items()]
+    tops = {test: np.stack(list(found.tops.values())) for test, found in scores.items()}
     note_scored(context, key)
     return Output(
         {"metrics": table, "_hits": hits},
         MetricFacts(tests=list(scores), variants=lists.variants),
+        blobs={"tops": context.write_bytes("tops", safetensors.numpy.save(tops), ".safetensors")},
         checks=[check_denominators(table, fold)],
         warnings=[f"{text.removesuffix('.')} ({test} test)." for test in scores for text in scores[test].warnings],
     )
@@ -53,7 +58,7 @@ def named_variant(context: Context, key: str, name: str, kind: str = "recommende
     try:
         return variant_id(name, load_variants(context, kind))
     except UserError as error:
-        raise UserError(f"{key}: {error}") from None
+        raise UserError(f"{context.study_path}: {key}: {error}") from None
 
 
 def resolved_evaluation(context: Context) -> Evaluation:
@@ -78,6 +83,13 @@ def load_hits(context: Context, fold: str, test: str) -> dict[str, Hits]:
     offsets = offsets_of(table["variant"].to_numpy(), len(variants))
     columns = [np.split(table[name].to_numpy().copy(), offsets[1:-1]) for name in Hits._fields]
     return {variant: Hits(*parts) for variant, *parts in zip(variants, *columns, strict=True)}
+
+
+def load_tops(context: Context, fold: str, test: str, variants: Sequence[str]) -> Ints:
+    """[variant, query, place], for a sample of the queries."""
+    stored = context.read(metrics, fold)
+    tops = safetensors.numpy.load_file(context.path(stored.blobs["tops"]))[test]
+    return tops[pd.Index(stored.facts.variants).get_indexer(variants)]
 
 
 def offline_values(context: Context, test: str | None) -> pd.DataFrame:

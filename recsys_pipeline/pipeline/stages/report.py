@@ -13,21 +13,35 @@ from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
 from recsys_pipeline.pipeline.stages.recommenders import load_lists
 from recsys_pipeline.pipeline.stages.sources import log_files
+from recsys_pipeline.pipeline.stages.verdict import verdict
 from recsys_pipeline.report.results import Latest, Results
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import connect
 from recsys_pipeline.store.fingerprint import file_digest
 from recsys_pipeline.store.store import REPORT
 
-LARGE = {"raw_events", "events", "test_events", "items", "users", "queries", "targets", "recommendations"}
+LARGE = {
+    "raw_events",
+    "events",
+    "test_events",
+    "items",
+    "users",
+    "queries",
+    "targets",
+    "recommendations",
+    "impressions",
+}
 
 
 @stage("study", "report")
 def report(context: Context, key: str) -> Output[NoFacts]:
     """One self-contained HTML page that opens offline and can be mailed."""
     from recsys_pipeline.report.page import build_page  # Altair takes a second to load
+    from recsys_pipeline.report.pictures import pictures
 
     study, facts, log = context.study, context.read(leaderboard).facts, context.read(log_files)
+    decision = context.read(verdict).facts.decision
+    assert decision
     test, latest = facts.objective.test or "logged", None
     folds = Scorer(context, facts.kind).folds("validation", test)
     if facts.kind == "recommender":
@@ -41,6 +55,7 @@ def report(context: Context, key: str) -> Output[NoFacts]:
             title=context.title(),
             db=db,
             facts=facts,
+            decision=decision,
             folds=folds,
             warnings=context.warnings(),
             split=study.split,
@@ -50,8 +65,8 @@ def report(context: Context, key: str) -> Output[NoFacts]:
             events_by_week={week: log.rows(f"_{week}") for week in log.facts.weeks if week != ALL},
             rows_left_out=log.facts.left_out,
         )
-        page = build_page(results)
-    return Output(blobs={"page": context.write_bytes("report", page.html.encode(), ".html")}, notes=page.pictures)
+        page, notes = build_page(results), pictures(results)
+    return Output(blobs={"page": context.write_bytes("report", page.encode(), ".html")}, notes=notes)
 
 
 def show_report(project: Project) -> Path | None:

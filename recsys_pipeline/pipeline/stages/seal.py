@@ -25,7 +25,7 @@ CHECKS = {"seal_intact": "The protocol, the code and the fitted variants are tho
 # Variants are frozen one by one. Where files lie is no part of the protocol; what they hold shows in the data.
 NOT_PROTOCOL: dict[str, Any] = {
     **dict.fromkeys(["title", "models", "rankers", "compute", "automation", "serving", "online"], True),
-    **{section: {"path"} for section in ("log", "items", "users")},
+    **{section: {"path"} for section in ("log", "items", "users", "impressions")},
     "tests": {"__all__": {"path"}},
 }
 

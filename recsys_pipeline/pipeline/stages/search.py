@@ -59,7 +59,7 @@ def _objective(context: Context, arms: Sequence[Variant]) -> Objective:
     if len(arms) < 2:
         raise UserError('a search against objective = "aligned" needs the A/B arms spelled out in [[models]].')
     scored = _metrics(context, arms, evaluation)
-    found = align_study(context, lambda test: offline_table(scored, test))
+    found = align_study(context, arms, lambda test: offline_table(scored, test))
     assert found
     return found[0].objective
 

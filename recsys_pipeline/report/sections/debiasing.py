@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsys_pipeline.metrics.views import Debiaser
 from recsys_pipeline.report.blocks import Block, Chart, Folded, Text
-from recsys_pipeline.report.charts import BLUE, PERCENT, RED, base, chart, coefficient_label
+from recsys_pipeline.report.charts import BLUE, PERCENT, RED, base, by_variant, chart, coefficient_label
 from recsys_pipeline.report.results import Results
 
 POINTS = 300
@@ -33,7 +33,7 @@ def debiasing(results: Results) -> Iterator[Block]:
         .encode(
             x=alt.X("test_share:Q", title=SHARE, axis=PERCENT),
             y=alt.Y("value:Q", title=f"{objective.metric}@{objective.k}"),
-            color=alt.Color("variant:N", title=None).legend(columns=1),
+            color=by_variant(),
             tooltip=["variant:N", "coefficient:N", "value:Q"],
         )
     )
@@ -48,8 +48,11 @@ def debiasing(results: Results) -> Iterator[Block]:
             f"about {draws.dropped_queries.mean():,.0f} known queries."
         )
     if len(left := results["convergence"].query("~converged")):
-        reason = "Their scores are far below the best, so correlations and the Pareto front leave them out."
-        yield Folded(f"Not converged: {len(left)}.", reason, ", ".join(left.variant))
+        reason = (
+            f"Their precision is under {results.settings.converged_share:.0%} of the best, so correlations and the "
+            "Pareto front leave them out."
+        )
+        yield Folded(f"Far behind: {len(left)}.", reason, ", ".join(left.variant))
 
 
 def _counts(results: Results, debiaser: Debiaser) -> Chart:
@@ -87,4 +90,4 @@ def _curves(results: Results, curves: pd.DataFrame) -> Chart:
         )
     )
     caption = "Bias curves: how far the metric favours variants with popular lists, and those with surprising hits."
-    return chart(lines.add_params(chosen), caption, picture="bias curves")
+    return chart(lines.add_params(chosen), caption)

@@ -6,10 +6,23 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from recsys_pipeline.metrics.off_policy import IMPRESSION_VIEWS
 from recsys_pipeline.report.blocks import Block, Switch, Text, table
-from recsys_pipeline.report.charts import BAR, BLUE, FREE, GREY, PERCENT, ROW, base, chart, intervals, names
+from recsys_pipeline.report.charts import (
+    BAR,
+    BLUE,
+    FREE,
+    PERCENT,
+    base,
+    by_variant,
+    chart,
+    intervals,
+    names,
+    rows_height,
+    zero_line,
+)
 from recsys_pipeline.report.results import Results
-from recsys_pipeline.verdict.sentences import comparison_sentence
+from recsys_pipeline.verdict.sentences import comparison_sentence, winners_sentence
 
 KEYS = ["role", "kind", "first_test", "second_test"]
 CHARTED = 15
@@ -20,12 +33,13 @@ def exposure(results: Results) -> Iterator[Block]:
         places, changes = results["test_places"].groupby(KEYS), results["gap_changes"].groupby(KEYS)
         panels = {
             "{kind}s: {first_test} and {second_test} ({role})".format(**row): list(
-                _comparison(row, *(own.get_group(tuple(row[key] for key in KEYS)) for own in (places, changes)))
+                _comparison(row, *(rows.get_group(tuple(row[key] for key in KEYS)) for rows in (places, changes)))
             )
             for row in summaries.to_dict("records")
         }
         yield Switch("Compare", panels)
-        yield from _places(results["test_places"])
+    if len(support := results["impression_support"]):
+        yield from _impressions(results, support)
     if results.has_lists:
         yield from _groups(results)
     if len(calibration := results["calibration"]):
@@ -43,9 +57,9 @@ def exposure(results: Results) -> Iterator[Block]:
 def _comparison(row: dict[str, Any], places: pd.DataFrame, changes: pd.DataFrame) -> Iterator[Block]:
     yield Text(f"{comparison_sentence(row)} This rests on the {row['users']:,} users who count in both.")
     tests = [row["first_test"], row["second_test"]]
-    points = places.set_axis(
-        [dict(zip(("first_value", "second_value"), tests, strict=True)).get(own, own) for own in places], axis=1
-    )
+    if winners := winners_sentence(row):
+        yield Text(winners)
+    points = places.rename(columns={"first_value": tests[0], "second_value": tests[1]})
     points = points.melt("variant", tests, "test", "result")
     few = len(places) <= 8
     lines = (
@@ -55,7 +69,7 @@ def _comparison(row: dict[str, Any], places: pd.DataFrame, changes: pd.DataFrame
             x=alt.X("test:N", sort=tests, title=None).axis(labelAngle=0).scale(padding=0.25),
             y=alt.Y("result:Q", title=str(row["measure"]), scale=FREE),
             tooltip=["variant:N", "test:N", "result:Q"],
-            **({"color": alt.Color("variant:N", title=None).legend(columns=1)} if few else {"detail": "variant:N"}),
+            **({"color": by_variant()} if few else {"detail": "variant:N"}),
         )
     )
     yield chart(lines, "Each line is a model on both tests. Lines that cross change places.")
@@ -63,25 +77,30 @@ def _comparison(row: dict[str, Any], places: pd.DataFrame, changes: pd.DataFrame
     drawing = intervals(
         top.head(CHARTED), "change", "change in the gap", "significant", ("changed", "no change detected"), "pair"
     )
-    zero = base(pd.DataFrame({"zero": [0]})).mark_rule(color=GREY).encode(x="zero:Q")
     caption = f"How a model's lead over another changes from the {tests[0]} to the {tests[1]} test; the clearest first."
-    yield chart(zero + drawing, caption, ROW * min(len(top), CHARTED) + 10)
+    yield chart(zero_line() + drawing, caption, rows_height(top.pair[:CHARTED]))
     columns = ("variant", "other", "first_gap", "second_gap", "change", "p_value", "significant", "reversal")
-    yield table(top, *columns, download=False, first_gap=f"{tests[0]} gap", second_gap=f"{tests[1]} gap")
+    yield table(top, *columns, first_gap=f"{tests[0]} gap", second_gap=f"{tests[1]} gap")
+    yield Text("Places under each test", "heading")
+    yield table(places, "variant", "first_place", "second_place", first_place=tests[0], second_place=tests[1])
 
 
-def _places(places: pd.DataFrame) -> Iterator[Block]:
-    places = places[places.role == "validation"]
-    both = [places.assign(test=places[f"{own}_test"], place=places[f"{own}_place"]) for own in ("first", "second")]
-    if len(rows := pd.concat(both)):
-        index = [own for own in ("variant", "exploratory") if own in rows]
-        wide = rows.pivot_table("place", index, "test", aggfunc="first", sort=False).astype("Int64")
-        yield Text("Places under each test", "heading")
-        yield table(wide.reset_index())
+def _impressions(results: Results, support: pd.DataFrame) -> Iterator[Block]:
+    support = support[support.fold.isin(results.folds) & (support.k == results.objective.k)]
+    rows = pd.DataFrame({view: results.view(view, "precision").set_index("variant").value for view in IMPRESSION_VIEWS})
+    rows = rows.join(support.groupby("variant").agg({"support": "mean", "effective_sample_size": "sum"}))
+    yield Text("By what was shown", "heading")
+    yield Text(
+        f"The rate of positives that each top {results.objective.k} would have had if it had been shown, by four "
+        "estimates. Support is the share of listed items that the old system showed to anyone."
+    )
+    yield table(rows.sort_values("direct", ascending=False).rename_axis("variant").reset_index())
 
 
 def _groups(results: Results) -> Iterator[Block]:
     slots, values = results.view("popularity_group", "slot_share"), results.view("popularity_group")
+    if not len(slots):
+        return
     targets = values.drop_duplicates("level").assign(variant="(the targets)", value=values.test_share)
     rows = pd.concat([targets, slots[slots.variant.isin(results.featured)]])[["variant", "level", "value"]]
     stacked = (
@@ -97,7 +116,7 @@ def _groups(results: Results) -> Iterator[Block]:
     )
     yield Text("Popularity groups", "heading")
     caption = "Items in five equal groups by how often training shows them: where the targets are, and where lists go."
-    yield chart(stacked, caption, ROW * rows.variant.nunique() + 10)
+    yield chart(stacked, caption, rows_height(rows.variant))
     if len(new := results.view("new_items", "recall")):
         yield Text(f"{new.test_share[0]:.1%} of the targets are items with no training events. Recall on those alone:")
         yield table(
@@ -105,7 +124,6 @@ def _groups(results: Results) -> Iterator[Block]:
             "variant",
             "value",
             "queries",
-            download=False,
             value=f"recall@{results.objective.k}",
             queries="known queries",
         )

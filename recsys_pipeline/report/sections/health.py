@@ -17,18 +17,19 @@ def thresholds(results: Results) -> Iterator[Block]:
     if not results.has_lists or not len(rows := results.view("min_value")):
         return
     measure = f"{results.objective.metric}@{results.objective.k}"
-    levels = {"as in the study": results.view("full")} | {f"{level:g}": own for level, own in rows.groupby("level")}
-    panels = {
-        name: [bars(own.head(CHARTED), "variant", "value", measure, caption)]
-        for name, own in levels.items()
-        for caption in [f"{own.test_share.iloc[0]:.0%} of the targets count, in {own.queries.iloc[0]:,} known queries."]
-    }
+    levels = {"as in the study": results.view("full")} | {f"{level:g}": part for level, part in rows.groupby("level")}
+    panels = {}
+    for name, part in levels.items():
+        caption = f"{part.test_share.iloc[0]:.0%} of the targets count, in {part.queries.iloc[0]:,} known queries."
+        panels[name] = [bars(part.head(CHARTED), "variant", "value", measure, caption)]
     yield Text("The same lists on the full test, counting only targets whose value reaches a threshold.")
     yield Switch("Least value", panels)
 
 
 def health(results: Results) -> Iterator[Block]:
-    folds = results["folds"].sort_values("fold")
+    if not len(folds := results["folds"]):
+        return
+    folds = folds.sort_values("fold")
     if weeks := list(results.events_by_week):
         counts = pd.DataFrame({"week": weeks, "events": results.events_by_week.values()})
         counts["end"] = (pd.to_datetime(counts.week) + pd.Timedelta(days=6)).dt.strftime("%Y-%m-%d")

@@ -18,9 +18,14 @@ def inspector(results: Results) -> Iterator[Block]:
     test, k = results.latest.test, min(results.objective.k, 2 * SHOWN)
     targets, titles = test.targets, test.fold.train.items["title"]
     known = np.unique(targets.query)
-    sample = known[np.argsort(test.queries.hashes[known])[:SAMPLED]]
+    known = known[np.argsort(test.queries.hashes[known])]
+    tops = {variant: results.latest.lists_of(variant)[:, :k] for variant in results.featured}
+    # Hits can be so rare that a plain sample has none to look at.
+    has_hit = np.isin(known, targets.hits(tops[results.featured[0]]).query)
+    with_hits = known[has_hit][: max(SAMPLED // 2, SAMPLED - np.count_nonzero(~has_hit))]
+    sample = np.concatenate([with_hits, known[~has_hit]])[:SAMPLED]
     history = test.queries.take(sample).history
-    lists = {variant: results.latest.lists_of(variant)[sample, :k] for variant in results.featured}
+    lists = {variant: top[sample] for variant, top in tops.items()}
 
     def entries(items: Iterable[int], marked: Iterable[int] = ()) -> list[tuple[str, bool]]:
         hits = set(marked)
@@ -33,13 +38,21 @@ def inspector(results: Results) -> Iterator[Block]:
     panels = {}
     for row, query in enumerate(sample):
         wanted = targets.item[targets.query == query]
-        past = history.column("item")[history.offsets[row] : history.offsets[row + 1]]
-        listed = {item for own in lists.values() for item in own[row]}
+        events = slice(history.offsets[row], history.offsets[row + 1])
+        past, is_positive = history.column("item")[events][::-1], history.column("weight")[events][::-1] > 0
+        liked = list(dict.fromkeys(past[is_positive]))
+        others = list(dict.fromkeys(past[~np.isin(past, liked) & (past >= 0)]))
+        listed = {item for top in lists.values() for item in top[row]}
         columns = [
-            (f"History: {len(past):,} events, latest first", entries(list(dict.fromkeys(past[::-1]))[:SHOWN])),
+            (f"Liked before: {len(liked):,}, latest first", entries(liked[:SHOWN])),
+            *([(f"Seen but not liked: {len(others):,}", entries(others[:SHOWN]))] if others else []),
             (f"Targets: {len(wanted):,}", entries(sorted(wanted, key=lambda item: item not in listed)[:SHOWN], listed)),
-            *((variant, entries(own[row], wanted)) for variant, own in lists.items()),
+            *((variant, entries(top[row], wanted)) for variant, top in lists.items()),
         ]
         panels[targets.query_ids[query].as_py()] = [Columns(columns)]
-    yield Text(f"A sample of the known queries of {results.latest_name}. A tick marks a hit.")
+    yield Text(
+        f"Known queries of {results.latest_name}: first {len(with_hits)} for which {results.featured[0]} has a hit, "
+        f"and then {len(sample) - len(with_hits)} for which it has none. In all, it has one for {has_hit.mean():.0%}. "
+        "A tick marks a hit."
+    )
     yield Switch("Query", panels)

@@ -7,7 +7,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from recsys_pipeline.metrics.registry import HIT_METRICS
+from recsys_pipeline.metrics.registry import HIT_METRICS, METRICS
 from recsys_pipeline.report.blocks import Block, Text, table
 from recsys_pipeline.report.charts import FREE, GREY, chart, coefficient_label
 from recsys_pipeline.report.results import Results
@@ -20,6 +20,8 @@ def scatter(results: Results) -> Iterator[Block]:
     offline = offline.assign(coef=offline.iqr_coef.map(coefficient_label))
     names = list(offline.sort_values(["metric", "k"]).name.unique())
     coefs = list(offline.sort_values("iqr_coef", na_position="first").coef.unique())
+    debiased = [name for name in names if name.split("@")[0] in HIT_METRICS]
+    lower = [name for name in names if METRICS[name.split("@")[0]].lower_is_better]
     params = []
     for axis, metric in zip("xy", results.settings.pareto, strict=True):
         first = f"{metric}@{results.objective.k}"
@@ -31,7 +33,7 @@ def scatter(results: Results) -> Iterator[Block]:
         values = f"datum.values[indexof({json.dumps(names)}, {axis}_metric)]"
         plotted = plotted.transform_calculate(
             **{axis: f"{values}[min(length({values}) - 1, indexof({json.dumps(coefs)}, {axis}_coef))]"},
-            **{f"good_{axis}": f"indexof({axis}_metric, 'popularity') == 0 ? -datum.{axis} : datum.{axis}"},
+            **{f"good_{axis}": f"indexof({json.dumps(lower)}, {axis}_metric) < 0 ? datum.{axis} : -datum.{axis}"},
         )
     plotted = plotted.encode(
         x=alt.X("x:Q", scale=FREE, title=None).axis(tickCount=6), y=alt.Y("y:Q", scale=FREE, title=None)
@@ -52,23 +54,40 @@ def scatter(results: Results) -> Iterator[Block]:
     rings = plotted.transform_filter("datum.wins != 'none'").mark_point(size=240, color="black", strokeWidth=1.2)
     one = alt.Chart(alt.InlineData(values=[{}]))  # an axis title cannot follow a menu, so these are text marks
     titles = [
-        one.mark_text(text=alt.ExprRef("x_metric + ' →'"), x="width", y="height", dy=32, align="right", fontSize=13),
-        one.mark_text(text=alt.ExprRef("'↑ ' + y_metric"), x=0, y=0, dy=-10, align="left", fontSize=13),
+        one.mark_text(
+            text=alt.ExprRef(f"{_title('x', debiased)} + ' →'"),
+            x="width",
+            y="height",
+            dy=32,
+            align="right",
+            fontSize=13,
+        ),
+        one.mark_text(text=alt.ExprRef(f"'↑ ' + {_title('y', debiased)}"), x=0, y=0, dy=-10, align="left", fontSize=13),
     ]
     measure = f"{results.objective.metric}@{results.objective.k}"
     drawn = chart(
         alt.layer(front, rings, dots, *titles).add_params(*params),
-        f"Each point is a variant; hover for its parameters. The dashed line is the Pareto front: nothing beats those "
-        f"variants on both axes. Rings mark the winner by {measure} at some coefficient. Faint ones did not converge.",
+        f"Each point is a variant; hover or tap for its parameters. The dashed line is the Pareto front: nothing "
+        f"beats those variants on both axes. Rings mark the winner by {measure} at some coefficient. "
+        "Faint ones are far behind.",
         420,
     )
     # The data goes in last, since Altair copies all of it at every step.
     drawn.spec.setdefault("datasets", {})["points"] = _points(results, offline, names, coefs)
+    drawn.spec["usermeta"] = {
+        "enabledWhen": {f"{axis}_coef": {"signal": f"{axis}_metric", "values": debiased} for axis in "xy"}
+    }
     yield drawn
     yield Text(f"The winner by {measure} at each coefficient", "heading")
     won = results["winners"].assign(coefficient=lambda rows: rows.iqr_coef.map(coefficient_label))
-    grouped = won.groupby([own for own in ("variant", "exploratory") if own in won], sort=False)
+    grouped = won.groupby([key for key in ("variant", "exploratory") if key in won], sort=False)
     yield table(grouped.coefficient.agg(", ".join).reset_index(), coefficient="wins at")
+
+
+def _title(axis: str, debiased: list[str]) -> str:
+    """A Vega expression. Only hit metrics have a coefficient."""
+    is_full = f"{axis}_coef == 'full' || indexof({json.dumps(debiased)}, {axis}_metric) < 0"
+    return f"{axis}_metric + ({is_full} ? ', full test' : ', debiased at ' + {axis}_coef)"
 
 
 def _points(results: Results, offline: pd.DataFrame, names: list[str], coefs: list[str]) -> list[dict[str, object]]:
@@ -76,21 +95,21 @@ def _points(results: Results, offline: pd.DataFrame, names: list[str], coefs: li
     wide = offline.pivot(index="variant", columns=["name", "coef"], values="value")
     by_name = [wide[name].reindex(columns=coefs if name.split("@")[0] in HIT_METRICS else coefs[:1]) for name in names]
     values = [
-        [[float(f"{v:.4g}") if v == v else None for v in row] for row in own.to_numpy().tolist()] for own in by_name
+        [[float(f"{v:.4g}") if v == v else None for v in row] for row in rows.to_numpy().tolist()] for rows in by_name
     ]
     variants, converged = (
         results["variants"].set_index("variant"),
         results["convergence"].set_index("variant").converged,
     )
-    wins = results["winners"].groupby("variant").iqr_coef.agg(lambda own: ", ".join(map(coefficient_label, own)))
+    wins = results["winners"].groupby("variant").iqr_coef.agg(lambda won: ", ".join(map(coefficient_label, won)))
     return [
         {
             "variant": variant,
             "family": variants.family[variant],
-            "parameters": ", ".join(f"{key} = {own}" for key, own in json.loads(variants.params[variant]).items()),
+            "parameters": ", ".join(f"{key} = {value}" for key, value in json.loads(variants.params[variant]).items()),
             "converged": bool(converged.get(variant, False)),
             "wins": wins.get(variant, "none"),
-            "values": [own[row] for own in values],
+            "values": [by_variant[row] for by_variant in values],
         }
         for row, variant in enumerate(wide.index)
     ]

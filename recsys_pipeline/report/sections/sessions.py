@@ -28,9 +28,7 @@ def sessions(results: Results) -> Iterator[Block]:
     if results.has_lists and len(horizons := results.view("horizon")):
         yield Text("By horizon", "heading")
         rows = horizons[horizons.variant.isin(results.featured)]
-        yield table(
-            rows, "level", "variant", "value", "queries", download=False, level="hours", queries="known queries"
-        )
+        yield table(rows, "level", "variant", "value", "queries", level="hours", queries="known queries")
     if len(misses := results["misses"]):
         yield from _stages(results, misses)
     if len(replay := results["replay"]):
@@ -41,27 +39,28 @@ def sessions(results: Results) -> Iterator[Block]:
 
 def _stages(results: Results, misses: pd.DataFrame) -> Iterator[Block]:
     board = results["leaderboard"]
-    variant = next((own for own in board.variant if own in set(misses.variant)), misses.variant[0])
+    variant = next((name for name in board.variant if name in set(misses.variant)), misses.variant[0])
 
-    def own(rows: pd.DataFrame) -> pd.DataFrame:
+    def of_variant(rows: pd.DataFrame) -> pd.DataFrame:
         return rows[(rows.variant == variant) & rows.fold.isin(results.folds)]
 
     k = results.objective.k
-    counts = own(misses[misses.k == k]).groupby("stage", sort=False).targets.sum()
+    counts = of_variant(misses[misses.k == k]).groupby("stage", sort=False).targets.sum()
     yield Text(f"Where {variant} loses its targets", "heading")
     caption = f"Each target is a hit in the top {k}, or is lost at one stage. Work on the largest loss first."
     yield bars((counts / counts.sum()).reset_index(), "stage", "targets", "share of targets", caption, percent=True)
     yield table(
-        own(results["candidate_recall"]),
+        of_variant(results["candidate_recall"]),
         "fold",
         "source",
         "targets",
         "recall",
-        download=False,
         source="first offered by",
         recall="candidate recall",
     )
-    gains = own(results["feature_importances"]).groupby("feature").share_of_gain.mean().nlargest(10).reset_index()
+    gains = (
+        of_variant(results["feature_importances"]).groupby("feature").share_of_gain.mean().nlargest(10).reset_index()
+    )
     yield bars(
         gains, "feature", "share_of_gain", "share of gain", "The features that its ranker relies on.", percent=True
     )

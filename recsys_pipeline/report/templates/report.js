@@ -4,30 +4,59 @@ function drawCharts() {
     if (place.closest("[hidden]")) continue;
     place.dataset.drawn = "started";
     const spec = JSON.parse(place.nextElementSibling.textContent);
-    vegaEmbed(place, spec, { actions: false, renderer: "svg" }).then(() => (place.dataset.drawn = "yes"));
+    vegaEmbed(place, spec, { actions: false, renderer: "svg" }).then(({ view }) => {
+      // A finger cannot hover, so a tap shows the tooltip.
+      view.addEventListener("click", (event, item) => view.tooltip()(null, event, item, item?.tooltip));
+      for (const menu of place.querySelectorAll("select")) menu.autocomplete = "off";
+      for (const [name, rule] of Object.entries(spec.usermeta?.enabledWhen ?? {})) {
+        const menu = place.querySelector(`select[name=${name}]`);
+        const update = () => (menu.disabled = !rule.values.includes(view.signal(rule.signal)));
+        view.addSignalListener(rule.signal, update);
+        update();
+      }
+      place.dataset.drawn = "yes";
+    });
   }
 }
 
-for (const menu of document.querySelectorAll(".switch > label > select")) {
-  menu.addEventListener("change", () => {
+function followMenus() {
+  for (const menu of document.querySelectorAll(".switch > label > select")) {
     const panels = menu.closest(".switch").querySelectorAll(":scope > .panel");
     panels.forEach((panel, at) => (panel.hidden = at !== menu.selectedIndex));
-    drawCharts();
-  });
+  }
+  for (const menu of document.querySelectorAll(".filter select")) {
+    for (const row of menu.closest(".table").querySelectorAll("tbody tr")) {
+      row.hidden = menu.selectedIndex > 0 && row.dataset.group !== menu.value;
+    }
+  }
+  // A chart that was hidden while the window changed has lost its width, and measures it again on this event.
+  dispatchEvent(new Event("resize"));
+  drawCharts();
 }
+
+for (const menu of document.querySelectorAll(".switch > label > select, .filter select")) {
+  menu.addEventListener("change", followMenus);
+}
+// After Back, the browser puts the menus as they were left, and sends no change event.
+addEventListener("pageshow", () => setTimeout(followMenus));
 
 for (const head of document.querySelectorAll("th")) {
   head.addEventListener("click", () => {
-    const sign = head.ariaSort === "ascending" ? -1 : 1;
+    const reversed = { ascending: "descending", descending: "ascending" };
+    const order = reversed[head.ariaSort] ?? head.dataset.best;
     for (const other of head.parentNode.children) other.ariaSort = null;
-    head.ariaSort = sign > 0 ? "ascending" : "descending";
+    head.ariaSort = order;
     const body = head.closest("table").tBodies[0];
     const compare = (first, second) => {
       const [a, b] = [first, second].map((row) => row.cells[head.cellIndex]);
-      return sign * (a.dataset.n && b.dataset.n ? a.dataset.n - b.dataset.n : a.textContent.localeCompare(b.textContent));
+      if (!a.textContent || !b.textContent) return !a.textContent - !b.textContent; // blanks go last
+      const difference = a.dataset.n && b.dataset.n ? a.dataset.n - b.dataset.n : a.textContent.localeCompare(b.textContent);
+      return order === "ascending" ? difference : -difference;
     };
     body.append(...[...body.rows].sort(compare));
   });
 }
+
+addEventListener("hashchange", () => document.querySelector("details:target")?.setAttribute("open", ""));
 
 drawCharts();

@@ -8,6 +8,11 @@ SECTIONS = {
     "log": {"log.extra": ["note"]},
     "items": {"items.path": "items", "items.extra": ["note", "kind"]},
     "users": {"users.path": "users", "users.extra": ["note", "kind"]},
+    "impressions": {
+        "impressions.path": "log",
+        "impressions.columns": {"user": "user_id", "item": "item_id", "time": "time", "value": "liked"},
+        "impressions.extra": ["note"],
+    },
     "tests": {
         "tests.path": "tests",
         "tests.kind": "random",
@@ -42,7 +47,9 @@ EVENT_COLUMNS = {
     "event": "other_event",
     "value": "other_stars",
     "exposure": "shown",
+    "revenue": "price",
 }
+IMPRESSION_COLUMNS = {role: EVENT_COLUMNS[role] for role in ("user", "session", "item", "time", "value")}
 ITEM_COLUMNS = {"item": "other_item_id", "title": "title", "text": "title", "categories": "kind", "vector": "vector"}
 
 
@@ -54,6 +61,8 @@ CASES = {
     **_edits("log", EVENT_COLUMNS, "columns."),
     **_edits("tests", EVENT_COLUMNS, "columns."),
     **_edits("items", ITEM_COLUMNS, "columns."),
+    **_edits("items", {"price": "price"}, "columns."),
+    **_edits("impressions", IMPRESSION_COLUMNS | {"position": "stars", "propensity": "chance"}, "columns."),
     **_edits("users", {"user": "other_user_id"}, "columns."),
     **_edits("tests", {"kind": "dense"}),
     **_edits(
@@ -72,5 +81,5 @@ CASES = {
     "tests.columns.exposure": Edit("shown", SECTIONS["tests"], no_effect="a further test's kind is its exposure"),
 }
 for name in SECTIONS:
-    CASES |= _edits(name, FILE_KEYS | {"path": f"{name}-other.csv"})
+    CASES |= _edits(name, FILE_KEYS | {"path": f"{name}-other.csv".replace("impressions", "log")})
     CASES[f"{name}.separator"] = Edit(" ", SECTIONS[name] | {f"{name}.unnest": ["memo"]})

@@ -6,6 +6,7 @@ from recsys_pipeline_tests.pipeline.edits.world import Edit
 
 ITEMS = {"items.path": "items", "items.columns": {"categories": "kind", "vector": "vector"}}
 ONLINE = {"online.path": "online.csv", "verdict.converged_share": 0}
+PLANNED = {"split.repeats": True, "verdict.baseline": "random"}
 OBJECTIVE = {"evaluation.objective": {"metric": "ndcg", "k": 3}}
 RANKERS = {
     "relevance.min_value": 3,
@@ -30,6 +31,20 @@ CASES = {
     "evaluation.objective.k": Edit(5, OBJECTIVE),
     "evaluation.objective.iqr_coef": Edit(0, OBJECTIVE),
     "evaluation.objective.test": Edit("random", OBJECTIVE | SECTIONS["tests"]),
+    "evaluation.objective.view": Edit(
+        "direct", SECTIONS["impressions"] | {"evaluation.objective": {"k": 3, "view": "ips"}}
+    ),
+    "evaluation.intersection": Edit("popular"),
+    "verdict.baseline": Edit("item_knn"),
+    "verdict.segments": Edit(["kind"], SECTIONS["users"]),
+    "verdict.guardrails": Edit({"coverage": 9.0}),
+    "verdict.arms": Edit(2, PLANNED),
+    "verdict.min_lift": Edit(0.5, PLANNED),
+    "verdict.conversion_rate": Edit(0.5, PLANNED),
+    "online.metrics": Edit(["f1"], ONLINE),
+    "impressions.from_log": Edit(True, {"relevance.min_value": 3}),
+    "impressions.min_propensity": Edit(0.5, SECTIONS["impressions"]),
+    "impressions.time_format": Edit("%d.%m.%Y", SECTIONS["impressions"]),
     "verdict.converged_share": Edit(1.0),
     "verdict.pareto": Edit(["recall", "novelty"]),
     "verdict.sampling_seeds": Edit(2),

@@ -80,7 +80,7 @@ def events(seed):
     others = {
         f"other_{name}": rng.permutation(frame[name]) for name in ("user_id", "item_id", "time", "event", "stars")
     }
-    frame = frame.assign(**others, price=frame.item_id.str[1:].astype(int) + 1)
+    frame = frame.assign(**others, price=frame.item_id.str[1:].astype(int) + 1, chance=0.04)
     return pd.concat([frame, frame[::50]])
 
 

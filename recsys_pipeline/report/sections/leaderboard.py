@@ -1,11 +1,12 @@
-"""The verdict and the leaderboard."""
+"""The leaderboard."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
 
 from recsys_pipeline.report.blocks import Block, Switch, Text, table
-from recsys_pipeline.report.charts import ROW, chart, intervals
+from recsys_pipeline.report.charts import chart, intervals, rows_height
 from recsys_pipeline.report.results import Results
 
 CHARTED = 15
@@ -13,23 +14,10 @@ COLUMNS = ("rank", "variant", "value", "low", "high", "distinguishable", "known_
 HEADINGS = {"distinguishable": "clearly behind", "known_queries": "known", "unknown_queries": "unknown"}
 
 
-def verdict(results: Results) -> Iterator[Block]:
-    for row in results["verdict"].itertuples():
-        yield Text(row.sentence, "lead" if row.topic == "choice" else "")
-    for warning in results.warnings:
-        yield Text(warning, "warning")
-    if len(power := results["power"]):
-        yield Text("What the holdout can detect", "heading")
-        yield table(power)
-    if len(log := results["seal_log"]):
-        yield Text("The seal", "heading")
-        yield table(log)
-
-
 def leaderboard(results: Results) -> Iterator[Block]:
     yield Text(
         f"Variants by {results.facts.measure}. Low and high bound a 95% interval. A query is known if it has a "
-        "target; unknown ones are not counted as misses. Click a heading to sort."
+        "target; unknown ones are not counted as misses. Click a heading to sort, best first."
     )
     yield from _board(results, results["leaderboard"], results.facts.kind, results.facts.measure)
     if results.has_lists and len(rankers := results["ranker_leaderboard"]):
@@ -42,14 +30,22 @@ def _board(results: Results, board: pd.DataFrame, kind: str, measure: str) -> It
     top = board.head(CHARTED).assign(close=~board.distinguishable)
     drawing = intervals(top, "value", measure, "close", ("no difference from the leader detected", "clearly behind"))
     caption = "The leaders. All variants face the same users, so a gap can be clear although intervals overlap."
-    yield chart(drawing, caption, ROW * len(top) + 10, picture=f"{kind} leaders")
+    yield chart(drawing, caption, rows_height(top.variant))
+    families = results["variants"].set_index("variant").family
+    file_name = re.sub(r"\W+", "-", f"{results.title} {kind} leaderboard").strip("-").lower()
     spread = ["seed_spread"] if board.seeds.max() > 1 else []
     more = [*(["full_value"] if (board.full_value - board.value).abs().max() > 1e-9 else []), "holdout_value", *spread]
     names = HEADINGS | {"full_value": "full test", "holdout_value": "holdout"}
-    panels = {"All validation folds": [table(board, *COLUMNS, *more, download=True, **names)]}
+    panels = {
+        "All validation folds": [
+            table(
+                board.assign(family=board.variant.map(families)), *COLUMNS, *more, download=f"{file_name}.csv", **names
+            )
+        ]
+    }
     by_fold = results["leaderboard_folds"]
     for (fold, role), rows in by_fold[by_fold.kind == kind].groupby(["fold", "role"]):
-        panels[f"{fold} ({role})"] = [table(rows, *COLUMNS, download=False, **HEADINGS)]
+        panels[f"{fold} ({role})"] = [table(rows.assign(family=rows.variant.map(families)), *COLUMNS, **HEADINGS)]
     if len(panels) > 2:
         yield Switch("Fold", panels)
     else:

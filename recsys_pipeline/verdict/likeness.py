@@ -1,0 +1,76 @@
+"""How variants covary online: as their offline metrics do, as their lists overlap, and as they spread over items."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recsys_pipeline.arrays import Floats, Ints, Mask
+from recsys_pipeline.metrics.registry import LIST_METRICS
+from recsys_pipeline.verdict.tradeoffs import by_configuration, convergence, usual_metrics
+
+SHARES = {"hit metrics": 0.25, "traits": 0.12, "radial": 0.15, "overlap": 0.24, "spread": 0.24}
+LEAST_SPREAD = 0.05  # of a metric's mean. Among a few near-twins, a small difference must stay small.
+FURTHEST = 4.0  # standard deviations
+
+
+def offline_likeness(offline: pd.DataFrame, names: Sequence[str], tops: Ints, converged_share: float) -> Floats:
+    """`likeness`, from an `offline_table`."""
+    table = by_configuration(usual_metrics(offline))[list(names)].dropna()
+    is_trait = table.index.get_level_values("metric").isin(list(LIST_METRICS))
+    usual = convergence(offline, converged_share).set_index("variant").converged[list(names)].to_numpy()
+    return likeness(table.to_numpy()[~is_trait], table.to_numpy()[is_trait], tops, usual | ~usual.any())
+
+
+def likeness(hit_metrics: Floats, traits: Floats, tops: Ints, usual: Mask) -> Floats:
+    """Variants by variants, with about 1 on the diagonal.
+
+    The first two are configurations by variants, and `tops` is [variant, sampled query, place]. The `usual` variants,
+    which are those not far behind, set the scale.
+    """
+    by_hits, by_traits = _linear(_disagreements(hit_metrics, usual), usual), _linear(traits, usual)
+    lengths = np.diagonal(by_hits + by_traits)
+    radial = np.exp((2 * (by_hits + by_traits) - lengths - lengths[:, None]) / 2)
+    parts = {"hit metrics": by_hits, "traits": by_traits, "radial": radial}
+    parts |= {"overlap": overlaps(tops), "spread": _spreads(tops)}
+    return sum((share * parts[name] for name, share in SHARES.items()), np.zeros(radial.shape))
+
+
+def overlaps(tops: Ints) -> Floats:
+    """The share of list places that two variants fill with the same items."""
+    variant, query, _ = np.nonzero(tops >= 0)
+    pair = np.unique(query * (int(tops.max(initial=0)) + 1) + tops[tops >= 0], return_inverse=True)[1]
+    listed = csr_array((np.ones(len(pair), np.float32), (variant, pair)), shape=(len(tops), pair.max(initial=0) + 1))
+    return _cosines(listed)
+
+
+def _spreads(tops: Ints) -> Floats:
+    variant, items = np.nonzero(tops >= 0)[0], tops[tops >= 0]
+    counts = csr_array((np.ones(len(items)), (variant, items)), shape=(len(tops), items.max(initial=0) + 1))
+    return _cosines(counts.sqrt())
+
+
+def _cosines(rows: csr_array) -> Floats:
+    products = (rows @ rows.T).toarray().astype(float)
+    lengths = np.sqrt(np.maximum(np.diagonal(products), 1e-12))
+    return products / lengths / lengths[:, None]
+
+
+def _disagreements(rows: Floats, usual: Mask) -> Floats:
+    """Each metric without what all have in common, about a level of 1.
+
+    That common part is in the forecast's mean already. Left in, it would say that a variant which is behind by every
+    metric may well be ahead for that very reason.
+    """
+    shares = rows / np.maximum(rows[:, usual].mean(axis=1, keepdims=True), 1e-12)
+    common = shares.mean(axis=0) - shares[:, usual].mean()
+    slopes = shares[:, usual] @ common[usual] / max(common[usual] @ common[usual], 1e-12)
+    return shares - np.outer(slopes, common)
+
+
+def _linear(rows: Floats, usual: Mask) -> Floats:
+    among = rows[:, usual]
+    spread = np.maximum(among.std(axis=1), LEAST_SPREAD * np.abs(among).mean(axis=1) + 1e-12)
+    scaled = np.clip((rows - among.mean(axis=1, keepdims=True)) / spread[:, None], -FURTHEST, FURTHEST)
+    return scaled.T @ scaled / max(len(rows), 1)
