@@ -25,6 +25,17 @@ REPORTED, DEVELOPMENT = 1000, 0  # the first seed of each
 BIASES = (0.0, 0.75, 1.5, 2.25, 3.0)
 VIDEOS, SHOWN = 1000, 10
 SPLIT = "[split]\nfolds = 1\nholdout = false\n[compute]\nworkers = 1\n"
+STORE = ".recsys/study"
+IMPRESSIONS = """[impressions]
+path = "PATH"
+[impressions.columns]
+user = "user_id"
+item = "item_id"
+time = "time"
+value = "click"
+position = "position"
+propensity = "propensity"
+"""
 STUDIES = {
     "shops": """[log]
 path = "events"
@@ -81,7 +92,21 @@ def fitted_world(cache: Path, kind: str, seed: int) -> Path:
     return folder
 
 
+def scored_world(cache: Path, kind: str, seed: int) -> Path:
+    """With its metrics too, and a second study of the same store that has the impressions. Each is made once."""
+    folder = fitted_world(cache, kind, seed)
+    path = "impressions" if kind == "shops" else "impressions.parquet"
+    (folder / "shown.toml").write_text((folder / "study.toml").read_text() + IMPRESSIONS.replace("PATH", path))
+    with Project(folder / "shown.toml", folder / STORE) as project:
+        planner = Planner(project)
+        for name in ("impression_files", "metrics", "impression_metrics", "leaderboard", "lifts"):
+            key = project.keys(planner.stages[name].scope)[-1]
+            if not project.store.manifest(name, key):
+                planner.materialize(planner.stages[name], key)
+    return folder
+
+
 if __name__ == "__main__":
     for name in sys.argv[2:]:
         kind, seed = name.split(":")
-        print(fitted_world(Path(sys.argv[1]), kind, int(seed)), flush=True)
+        print(scored_world(Path(sys.argv[1]), kind, int(seed)), flush=True)
