@@ -14,7 +14,17 @@ import pyarrow as pa
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 
 BATCH_ROWS = 500_000
-MEMORY_LIMIT = "3GB"  # beyond this DuckDB spills to disk
+USUAL_MEMORY_GB = 3.0  # beyond its limit DuckDB spills to disk, where a query allows that
+
+_settings = {"memory_gb": USUAL_MEMORY_GB}
+
+
+def limit_memory(gigabytes: float | None) -> None:
+    """For each database from now on. Less than the usual would fail on ordinary files, so a limit only raises it."""
+    wanted = max(gigabytes or 0, USUAL_MEMORY_GB)
+    if wanted != _settings["memory_gb"]:
+        _settings["memory_gb"] = wanted
+        _shared_database().execute(f"SET memory_limit = '{wanted}GB'")
 
 
 @contextmanager
@@ -23,7 +33,7 @@ def connect(timezone: str = "UTC") -> Iterator[Connection]:
     with tempfile.TemporaryDirectory(prefix="recsys-") as spill:
         config: dict[str, Any] = {
             "temp_directory": spill,
-            "memory_limit": MEMORY_LIMIT,
+            "memory_limit": f"{_settings['memory_gb']}GB",
             "autoinstall_known_extensions": False,
         }
         with duckdb.connect(config=config) as connection:

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.choices import CHOICES
 from recsys_pipeline.splits.calendar import ALL, Window, week_partitions, window_of, windows
+from recsys_pipeline.sql import limit_memory
 from recsys_pipeline.store.manifest import Manifest, Scope, StoredFile
 from recsys_pipeline.store.remote import open_store
 from recsys_pipeline.store.tables import read_table
@@ -39,6 +40,7 @@ class Project:
         self.study = load_study(study_path, CHOICES)
         self.store = open_store(store or self.study_path.parent / ".recsys" / study_path.stem)
         look_beside(str(self.study_path.parent))
+        limit_memory(self.study.compute.memory_gb)
         self.progress: Progress = lambda label, done, total: None
         self.fitted: set[str] = set()  # the keys of the trials that this process has run
         self._pool: LocalPool | DaskPool | None = None

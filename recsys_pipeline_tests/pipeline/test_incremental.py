@@ -10,6 +10,7 @@ from recsys_pipeline.pipeline.dry_run import planned_steps
 from recsys_pipeline.pipeline.planner import Planner
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.sql import connect, reader, scalar
 from recsys_pipeline_tests.support import build, day, models, planted_log, results, write_study
 
 
@@ -75,3 +76,12 @@ def test_a_newer_store_and_a_folder_of_the_users_are_refused(study, tmp_path):
     (tmp_path / "mine" / "files" / "photos").mkdir(parents=True)
     with pytest.raises(UserError, match="is no store"):
         build(study, store=tmp_path / "mine")
+
+
+def test_the_studys_memory_is_duckdbs_too(tmp_path):
+    limits = []
+    for section in ("[compute]\nmemory_gb = 12\n", ""):
+        Project(write_study(tmp_path, [], rest=section))
+        with connect() as db, reader() as shared:
+            limits += [scalar(connection, "SELECT current_setting('memory_limit')") for connection in (db, shared)]
+    assert limits == ["11.1 GiB", "11.1 GiB", "2.7 GiB", "2.7 GiB"]
