@@ -23,7 +23,7 @@ from recsys_pipeline.pipeline.stages.search import load_variants
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.sql import connect, literals, scalar
 from recsys_pipeline.store.manifest import Check
-from recsys_pipeline.study.evaluation import Evaluation
+from recsys_pipeline.study.evaluation import Evaluation, Objective
 from recsys_pipeline.sweep.variants import variant_id
 from recsys_pipeline.verdict.tradeoffs import offline_table
 
@@ -48,6 +48,7 @@ def metrics(context: Context, key: str) -> Output[MetricFacts]:
         {"metrics": table, "_hits": hits},
         MetricFacts(tests=list(scores), variants=lists.variants),
         blobs={"tops": context.write_bytes("tops", safetensors.numpy.save(tops), ".safetensors")},
+        notes=_plotted_values(table, context.study.evaluation.stated_objective),
         checks=[check_denominators(table, fold)],
         warnings=[f"{text.removesuffix('.')} ({test} test)." for test in scores for text in scores[test].warnings],
     )
@@ -68,6 +69,21 @@ def resolved_evaluation(context: Context) -> Evaluation:
         return evaluation
     reference = named_variant(context, "evaluation.intersection", evaluation.intersection)
     return evaluation.model_copy(update={"intersection": reference})
+
+
+def _plotted_values(table: pa.Table, objective: Objective) -> dict[str, float]:
+    """The best value on this fold, and that of the popular list. The Dagster UI plots them by week."""
+    if not table.num_rows:
+        return {}
+    rows = offline_table(
+        table.filter(pc.field("metric") == objective.metric), objective.test or table["test"][0].as_py()
+    )
+    is_in_view = rows.iqr_coef.isna() if objective.iqr_coef is None else rows.iqr_coef == objective.iqr_coef
+    values = rows[is_in_view & (rows.k == objective.k)].set_index("variant").value
+    found = {"best": values.max(), "popular": values.get("popular")}
+    return {
+        f"{name} {objective.metric}@{objective.k}": float(value) for name, value in found.items() if pd.notna(value)
+    }
 
 
 def _hits_table(test: str, hits: dict[str, Hits]) -> pa.Table:
@@ -116,4 +132,4 @@ def check_denominators(table: pa.Table, fold: Fold) -> Check:
                 ELSE queries BETWEEN 1 AND known END, false)""",
         )
     message = f"{wrong:,} of {table.num_rows:,} metric rows disagree with the fold's number of queries."
-    return Check(name="denominators_agree", passed=not wrong, message=message)
+    return Check(name="denominators_agree", passed=not wrong, message=message, figures={"wrong rows": wrong})
