@@ -13,7 +13,7 @@ folds = 1
 holdout = false
 
 [[models]]
-family = ["als", "item_knn", "ease", "random", "two_stage"]
+family = ["als", "item_knn", "ease", "slim", "session_knn", "random", "two_stage"]
 """
 
 if __name__ == "__main__":
