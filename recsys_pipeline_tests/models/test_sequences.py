@@ -65,9 +65,34 @@ def test_sasrec_learns_an_order_that_item_knn_cannot(ring, negatives):
     assert hit_rate(fit(ring, "item_knn"), ring, 1) < 0.65
 
 
-def test_no_position_sees_a_later_one(ring):
-    network = fit(ring, "sasrec", **(SMALL | {"blocks": 2}), epochs=1).network
-    states = network.states(torch.tensor([[1, 2, 3, 4, 5], [1, 2, 3, 9, -1]])).detach()
+def test_bert4rec_learns_that_order_too(ring):
+    assert hit_rate(fit(ring, "bert4rec", **SMALL, epochs=25, validation_share=0.1), ring, 1) > 0.9
+
+
+def test_hstu_reads_the_pauses_that_sasrec_cannot(tmp_path):
+    """Only the pause between the first two items tells the third. Half of the users show it, and half are asked."""
+    rows = []
+    for user in range(200):
+        second, third = (day(9), "after a pause") if user % 2 else (day(0, seconds=5), "at once")
+        rows += [(user, "first", day(0)), (user, "second", second), (user, third, day(10))]
+        rows += [(user, "never trained", day(11))] if user >= 100 else []
+    fold = build_fold(tmp_path, rows, split=LAST_OUT)
+    settings = SMALL | {"max_length": 4, "epochs": 30, "learning_rate": 0.01}
+    assert [hit_rate(fit(fold, family, **settings), fold, 1) for family in ("hstu", "sasrec")] == [0.5, 0.25]
+
+
+@pytest.mark.parametrize("family", ["sasrec", "bert4rec", "hstu"])
+def test_sampled_negatives_on_two_threads_repeat_exactly(ring, family):
+    first, second = (fit(ring, family, negatives=2048, epochs=1, blocks=1).state() for _ in range(2))
+    for name, weights in first.items():
+        np.testing.assert_array_equal(second[name], weights)
+
+
+@pytest.mark.parametrize("family", ["sasrec", "hstu"])
+def test_no_position_sees_a_later_one(ring, family):
+    network = fit(ring, family, **(SMALL | {"blocks": 2}), epochs=1).network
+    items = torch.tensor([[1, 2, 3, 4, 5], [1, 2, 3, 9, -1]])
+    states = network.states(items, items * 10**9).detach()
     torch.testing.assert_close(states[0, :3], states[1, :3])
     assert not torch.allclose(states[0, 3], states[1, 3])
 

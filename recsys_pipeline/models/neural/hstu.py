@@ -16,7 +16,8 @@ class HstuBlock(nn.Module):
         width, self.heads, self.length = config.factors, config.heads, config.max_length
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * width, bias=False), nn.SiLU())
         self.by_steps = nn.Parameter(0.02 * torch.randn(config.max_length))
-        self.by_gap = nn.Parameter(0.02 * torch.randn(GAPS))
+        # Recent events count more from the start. From noise, it takes many epochs to learn that gaps differ at all.
+        self.by_gap = nn.Parameter(torch.linspace(1, -2, GAPS))
         self.norm = nn.LayerNorm(width, eps=1e-6)
         self.merge = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(width, width))
 
