@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing a whole process, and RecTools in an environment of its own."""
+"""What the benchmarks share: timing a whole process, and peers in environments of their own."""
 
 import os
 import platform
@@ -15,6 +15,11 @@ import psutil
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("RECSYS_TEST_DATA", ROOT.parent / "shared" / "data"))
 RECSYS = (sys.executable, "-m", "recsys_pipeline")
+PEERS = {
+    "rectools": ("torch==2.13.0", "rectools[torch]==0.19.*"),
+    "irspack": ("irspack==0.5.*",),
+    "cornac": ("cornac==3.0.*", "pandas"),
+}
 
 
 class Measured(NamedTuple):
@@ -40,17 +45,21 @@ def measure(*command: object) -> Measured:
     return Measured(time.perf_counter() - started, peak / 1e9, stdout)
 
 
-def rectools_python() -> Path:
-    """RecTools needs numpy < 2. Its environment is made on first use, unless RECTOOLS_PYTHON names one."""
-    if given := os.environ.get("RECTOOLS_PYTHON"):
+def peer_python(peer: str) -> Path:
+    """A peer's environment is made on first use, unless a variable such as IRSPACK_PYTHON names one."""
+    if given := os.environ.get(f"{peer.upper()}_PYTHON"):
         return Path(given)
-    folder = ROOT / ".venv-rectools"
+    folder = ROOT / f".venv-{peer}"
     if not (folder / ".installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        for requirement in ("torch==2.13.0", "rectools[torch]==0.19.*"):
+        for requirement in PEERS[peer]:
             subprocess.run([folder / "bin" / "pip", "install", "--quiet", requirement], check=True)
         (folder / ".installed").touch()
     return folder / "bin" / "python"
+
+
+def rectools_python() -> Path:
+    return peer_python("rectools")
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
