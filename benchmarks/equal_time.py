@@ -15,13 +15,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--family", nargs="+", default=["hstu", "bert4rec"])
     options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         fold = public_fold("movielens", folder)
         write_for_peers(fold, folder)
         run_family(fold, "two_tower", epochs=1, batch_size=256, max_length=1, validation_share=0)  # loads torch
-        for family in ("hstu", "bert4rec"):
+        for family in options.family:
             epochs = max(1, int(options.seconds / run_family(fold, family, epochs=1).fit_seconds))
             for seed in range(options.seeds):
                 ours = run_family(fold, family, epochs=epochs, seed=seed)

@@ -19,7 +19,7 @@ from recsys_pipeline.splits.training import Training
 class SparseEaseConfig(Config):
     regularization: PositiveFloat = 250.0
     neighbours: PositiveInt = 500  # weights kept for each item
-    block_items: int = Field(2000, ge=2)  # larger is closer to dense EASE, and slower
+    block_items: int = Field(500, ge=2)  # larger is closer to dense EASE, and slower
 
 
 class SparseEase(ItemWeights[SparseEaseConfig]):
