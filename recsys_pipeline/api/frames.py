@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 
 from recsys_pipeline.api.file_options import outside_table
 from recsys_pipeline.arrays import Ids, Ints
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.logs.names import first_named
 from recsys_pipeline.logs.nesting import NESTED, is_nested
 from recsys_pipeline.logs.outside import LIST_NAMES, MAY_BE_BLANK, NUMBERS, no_column, read_outside, usual_names
@@ -137,7 +137,7 @@ def _present_reference(raw: Ints, base: int, size: int) -> Ints:
     return np.isin(np.arange(base, base + size), raw).astype(np.uint8)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _present(raw: Ints, base: int, size: int) -> Ints:
     present = np.zeros(size, np.uint8)
     for value in raw:
@@ -150,7 +150,7 @@ def _look_up_reference(raw: Ints, base: int, lookup: Ints) -> Ints:
     return lookup[raw - base]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _look_up(raw: Ints, base: int, lookup: Ints) -> Ints:
     codes = np.empty(len(raw), np.int32)
     for row in range(len(raw)):

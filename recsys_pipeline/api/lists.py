@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
 from recsys_pipeline.api.frames import code_ids, refuse_nested, union
 from recsys_pipeline.arrays import Floats, Ids, Ints, offsets_of, positions
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.kernel import kernel
 from recsys_pipeline.metrics.engine import in_threads
 
 ONLY_VARIANT = "model"
@@ -106,7 +106,7 @@ def _place_reference(query: Ints, item: Ints, rank: Ints, first: int, lists: Int
     return any(len(rivals) > 1 for rivals in asked.values())
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _place(query: Ints, item: Ints, rank: Ints, first: int, lists: Ints) -> bool:
     """Put each item at its place in `lists`, and say whether two asked for one place."""
     tied = False
@@ -131,7 +131,7 @@ def _blank_repeats_reference(lists: Ints) -> int:
     return len(repeats)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _blank_repeats(lists: Ints, n_items: int) -> int:
     """Empty the later places of an item that a list repeats, and count them."""
     listed_for = np.full(n_items, -1, np.int32)

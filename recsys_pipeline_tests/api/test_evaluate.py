@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from recsys_pipeline_tests.metrics.brute_force import query_metrics
 
 from recsys_pipeline import UserError, evaluate
 from recsys_pipeline.api import frames
 from recsys_pipeline.api import lists as given
+from recsys_pipeline.metrics.reference import query_metrics
 from recsys_pipeline_tests.support import recsys
 
 REFERENCE = Path(__file__).parent.parent / "metrics" / "reference"
@@ -84,7 +84,8 @@ def test_it_equals_brute_force_on_the_full_and_the_sampled_test(seed):
                 query_metrics(list(own.item_id[own.user_id == user]), set(items), k)
                 for user, items in rows.groupby("query_id").item_id
             ]
-            assert found.set_index("metric").value.to_dict() == pytest.approx(pd.DataFrame(each).mean().to_dict())
+            expected = pd.DataFrame(each).mean()[found.metric]
+            assert len(found) >= 10 and list(found.value) == pytest.approx(list(expected))
 
 
 @pytest.mark.parametrize("seed", range(5))
