@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for name in ("demo", "init", "run", "ui", "query", "evaluate", "align", "freeze", "serve", "replay", "clean"):
+for name in ("demo", "init", "run", "ui", "query", "evaluate", "align", "freeze", "export", "serve", "replay", "clean"):
     app.command(name)(getattr(import_module(f"{__package__}.{name}"), name))
 
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.logs.nesting import list_sql
 from recsys_pipeline.logs.reader import RowCount, TextTable, open_table
+from recsys_pipeline.logs.times import time_sql
 from recsys_pipeline.sql import Connection, arrow, identifier, literal, row, scalar
 from recsys_pipeline.study.sources import Items, Source, Users
 
 QUOTED_ELEMENT = r"""[\[,]\s*['"]"""
+AVAILABILITY = ("available_from", "available_until")
+BAD_VECTOR = "the vector is not written as [0.1, -0.2]"
+BAD_DATE = " is no date. Write it as 2024-03-04, or convert it with `derive`"
 NO_ITEMS = pa.schema(
     [
         ("item_id", pa.string()),
@@ -22,6 +27,8 @@ NO_ITEMS = pa.schema(
     ]
 ).empty_table()
 NO_USERS = pa.schema([("user_id", pa.string())]).empty_table()
+
+TableSql: TypeAlias = Callable[[TextTable], str]
 
 
 @dataclass(frozen=True)
@@ -43,34 +50,51 @@ def categories_sql(text: str) -> str:
 
 
 def read_items(db: Connection, files: Mapping[str, str], items: Items) -> Listing:
-    """`files` gives each file's local path."""
+    """`files` gives each file's local path. The rules add the columns `eligible` and `periods`."""
 
-    def fault(table: TextTable) -> str:
-        vector = table.column(table.source.roles["vector"])
-        broken = f"{vector} IS NOT NULL AND TRY_CAST({vector} AS FLOAT[]) IS NULL"
+    def faults(table: TextTable) -> str:
+        vector = table.role("vector", table.source.roles["vector"])
+        cases = f"WHEN {vector} NOT NULL AND TRY_CAST({vector} AS FLOAT[]) IS NULL THEN {literal(BAD_VECTOR)}"
         price = table.role("price", table.source.roles["price"])
-        return f"""WHEN {broken} THEN 'the vector is not written as [0.1, -0.2]'
-            WHEN {price} IS NOT NULL AND NOT coalesce(isfinite(TRY_CAST({price} AS DOUBLE)), false)
-                THEN {price} || ' is not a plain number'"""
+        cases += f""" WHEN {price} NOT NULL AND NOT coalesce(isfinite(TRY_CAST({price} AS DOUBLE)), false)
+            THEN {price} || ' is not a plain number'"""
+        for role in AVAILABILITY:
+            if column := table.source.roles[role]:
+                text = table.role(role, column)
+                cases += f" WHEN {text} NOT NULL AND {time_sql(text, None)} IS NULL THEN {text} || {literal(BAD_DATE)}"
+        return cases
 
-    rejected, counts = _gather(db, files, items, "item", fault)
-    db.execute(f"""CREATE OR REPLACE TABLE typed AS SELECT * EXCLUDE (price) REPLACE (
+    def eligible(table: TextTable) -> str:
+        assert isinstance(table.source, Items)
+        return f", coalesce(({table.source.eligible})::BOOLEAN, false) AS eligible" if items.eligible else ""
+
+    rejected, counts = _gather(db, files, items, "item", faults, eligible)
+    db.execute(f"""CREATE OR REPLACE TABLE typed AS SELECT * EXCLUDE (price, {", ".join(AVAILABILITY)}) REPLACE (
         {categories_sql("categories")} AS categories, nullif(vector::FLOAT[], []) AS vector)
         {", price::DOUBLE AS price" if items.columns.price else ""} FROM merged""")
     if len(lengths := scalar(db, "SELECT list(DISTINCT len(vector)) FILTER (vector NOT NULL) FROM typed") or []) > 1:
         raise UserError(f"{next(iter(files))}: vectors have the lengths {sorted(lengths)}. Give all one length.")
-    return Listing(arrow(db, "FROM typed ORDER BY item_id"), rejected, counts)
+    since, until = (time_sql(role, None) for role in AVAILABILITY)
+    periods = f"""JOIN (
+        SELECT item_id, list_sort(list(DISTINCT {{'since': {since}, 'until': {until}}})) AS periods
+        FROM listed WHERE _wanted AND _fault IS NULL GROUP BY item_id) USING (item_id)"""
+    return Listing(
+        arrow(db, f"FROM typed {periods if items.has_availability else ''} ORDER BY item_id"), rejected, counts
+    )
 
 
 def read_users(db: Connection, files: Mapping[str, str], users: Users) -> Listing:
-    rejected, counts = _gather(db, files, users, "user", lambda table: "")
+    rejected, counts = _gather(db, files, users, "user", lambda table: "", lambda table: "")
     return Listing(arrow(db, "FROM merged ORDER BY user_id"), rejected, counts)
 
 
 def _gather(
-    db: Connection, files: Mapping[str, str], source: Source, key_role: str, fault: Callable[[TextTable], str]
+    db: Connection, files: Mapping[str, str], source: Source, key_role: str, fault: TableSql, further: TableSql
 ) -> tuple[pa.Table, list[RowCount]]:
-    """Define `merged`. Where an id has several rows, each column takes its most frequent value."""
+    """Define `merged`. Where an id has several rows, each column takes its most frequent value.
+
+    `fault` gives further WHEN clauses that reject a row, and `further` more columns.
+    """
     rejected, counts = [], []
     for number, (name, path) in enumerate(files.items()):
         settings = source.for_file(name)
@@ -84,7 +108,7 @@ def _gather(
                 SELECT {number} AS _file, _row, _wanted AND NOT {table.is_placeholder(key_role, key_column)} AS _wanted,
                     CASE WHEN _shape NOT NULL THEN _shape WHEN {key} IS NULL THEN 'no {key_role} id'
                         {table.nested_fault(key_column, key)} {fault(table)} END AS _fault,
-                    {key} AS {key_role}_id {columns} {table.extras()}
+                    {key} AS {key_role}_id {columns} {table.extras()} {further(table)}
                 FROM source""")
             rejected.append(table.rejected(db, f"(FROM listed WHERE _file = {number} AND _wanted)"))
         rows, left_out = row(db, f"SELECT count(*), count(*) FILTER (NOT _wanted) FROM listed WHERE _file = {number}")

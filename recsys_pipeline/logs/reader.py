@@ -184,4 +184,6 @@ def _explained(name: str, scratch: str) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        raise UserError(f"{name}: {str(error).replace(scratch, name).splitlines()[0][:300]}") from None
+        cause = str(error).replace(scratch, name).splitlines()[0][:300]
+        cure = " All of a file's columns are text, so write price::DOUBLE > 5." if "VARCHAR" in cause else ""
+        raise UserError(f"{name}: {cause}{cure}") from None

@@ -10,6 +10,8 @@ from recsys_pipeline.models.base import NO_OPINION, C, Recommender, State
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 
+SMALLEST_PRODUCT = 4096  # scores
+
 
 class FactorModel(Recommender[C]):
     user_factors: Floats
@@ -23,7 +25,10 @@ class FactorModel(Recommender[C]):
         vectors = self.user_factors[queries.user]
         if len(fresh := np.flatnonzero(np.diff(queries.context.offsets))):
             vectors[fresh] = self.fold_in(queries.positives[fresh])
-        scores = vectors @ self.item_factors.T
+        # BLAS rounds a single row or a tiny product in another way, and then near ties would be served in another order
+        # than they are exported.
+        rows = max(len(vectors), 2, SMALLEST_PRODUCT // len(self.item_factors))
+        scores = (np.resize(vectors, (rows, vectors.shape[1])) @ self.item_factors.T)[: len(vectors)]
         scores[:, queries.train.popularity == 0] = NO_OPINION
         return scores
 

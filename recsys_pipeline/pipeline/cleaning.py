@@ -1,6 +1,7 @@
 """Freeing what a study no longer refers to."""
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.pipeline import latest
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.report import show_report
@@ -8,7 +9,7 @@ from recsys_pipeline.pipeline.trust import require_own_store
 from recsys_pipeline.store.store import PARSED
 from recsys_pipeline.sweep.trials import TRIALS
 
-CACHES = (TRIALS, PARSED)
+CACHES = (TRIALS, PARSED, latest.DATA, latest.FITS)
 
 
 def clean_store(project: Project, history: bool, dry_run: bool) -> tuple[int, int]:

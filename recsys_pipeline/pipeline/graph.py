@@ -10,6 +10,7 @@ from recsys_pipeline.pipeline.stage import Stage
 from recsys_pipeline.pipeline.stages.alignment import alignment
 from recsys_pipeline.pipeline.stages.comparison import power, test_comparison
 from recsys_pipeline.pipeline.stages.diagnostics import diagnostics
+from recsys_pipeline.pipeline.stages.export import export
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.forecast import forecast
 from recsys_pipeline.pipeline.stages.history import history
@@ -69,5 +70,6 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     history: [lifts],
     replay: [leaderboard],
     verdict: [forecast, repeats, tradeoffs, test_comparison],
-    report: [id_joins, verdict, history, diagnostics, calibration, mixing, power, replay],
+    export: [verdict],
+    report: [export, id_joins, verdict, history, diagnostics, calibration, mixing, power, replay],
 }

@@ -14,23 +14,27 @@ from threadpoolctl import threadpool_limits
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.serving.messages import Request, Response
+from recsys_pipeline.serving.page import api_page
 from recsys_pipeline.serving.service import Service
 
 MAX_BODY_BYTES = 1_000_000
 
 
 def build_app(service: Service) -> FastAPI:
-    app = FastAPI(title="recsys-pipeline", summary="Lists from one fitted variant.", version="1", redoc_url=None)
+    app = FastAPI(
+        title="recsys-pipeline", summary="Lists from one fitted variant.", version="1", redoc_url=None, docs_url=None
+    )
     app.add_middleware(BodyLimit)
 
     @app.exception_handler(RequestValidationError)
     async def refuse(request: Any, error: RequestValidationError) -> responses.Response:
         """The default echoes the input, which may be large or no JSON at all."""
-        problems = [{key: own[key] for key in ("loc", "msg", "type")} for own in error.errors()[:10]]
+        problems = [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()[:10]]
         return responses.Response(json.dumps({"detail": problems}), 422, media_type="application/json")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
+        """The variant, and the fold that it was fitted for: `latest` is the whole log."""
         return {"status": "ok", "variant": service.variant, "fold": service.fold}
 
     # Not in a thread: a model answers one request at a time, and takes milliseconds.
@@ -38,6 +42,10 @@ def build_app(service: Service) -> FastAPI:
     async def recommend(request: Request) -> Response:
         """A list for a user, for a session's events, or for both."""
         return service.answer(request)
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> responses.HTMLResponse:
+        return responses.HTMLResponse(api_page(app.openapi(), service.variant, service.example))
 
     return app
 

@@ -28,6 +28,8 @@ class Request(Message):
     session_id: Name | None = None
     events: list[Event] = Field([], max_length=MAX_EVENTS, description="The session so far.")
     k: int = Field(20, ge=1, le=MAX_K)
+    exclude: list[Name] = Field([], description="Items to keep out of the list.")
+    only: list[Name] | None = Field(None, description="The items to choose from. The study's rules still hold.")
 
     @model_validator(mode="after")
     def _says_who_asks(self) -> Self:

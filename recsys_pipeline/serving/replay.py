@@ -42,18 +42,19 @@ def replay_fold(
             return items == [item_ids[item] for item in batch[number] if item >= 0]
 
         shares = np.array_split(np.arange(len(rows)), settings.clients)
-        answers = [row for own in clients.map(lambda own: _client(address, own, bodies, check), shares) for row in own]
+        by_client = clients.map(lambda numbers: _client(address, numbers, bodies, check), shares)
+        answers = [answer for of_client in by_client for answer in of_client]
     frame = pd.DataFrame(answers, columns=["ms", "failed", "empty_list", "fallback", "differs"])
     kinds = _kinds(fold, queries)[rows]
     groups = {"all": frame} | {str(kind): frame[kinds == kind] for kind in np.unique(kinds)}
     labels = {"fold": fold.window.fold, "variant": variant, "clients": settings.clients}
-    return pd.DataFrame([labels | {"kind": kind} | _summary(own) for kind, own in groups.items()])
+    return pd.DataFrame([labels | {"kind": kind} | _summary(group) for kind, group in groups.items()])
 
 
 def _bodies(queries: Queries, item_ids: list[str], k: int) -> Iterator[bytes]:
     events, users = queries.context.table.to_pylist(), [*queries.train.user_ids.to_pylist(), None]
     for number, name in enumerate(queries.ids.to_pylist()):
-        own = [
+        session = [
             {
                 "item_id": item_ids[row["item"]],
                 "event": row["event"],
@@ -62,7 +63,9 @@ def _bodies(queries: Queries, item_ids: list[str], k: int) -> Iterator[bytes]:
             }
             for row in events[queries.context.offsets[number] : queries.context.offsets[number + 1]]
         ]
-        yield json.dumps({"session_id": name, "user_id": users[queries.user[number]], "events": own, "k": k}).encode()
+        yield json.dumps(
+            {"session_id": name, "user_id": users[queries.user[number]], "events": session, "k": k}
+        ).encode()
 
 
 def _client(
@@ -98,10 +101,10 @@ def _kinds(fold: Fold, queries: Queries) -> np.ndarray:
 
 
 def _summary(answers: pd.DataFrame) -> dict[str, float]:
-    percentiles = {f"p{own}_ms": answers.ms.quantile(own / 100) for own in (50, 95, 99)}
+    percentiles = {f"p{percent}_ms": answers.ms.quantile(percent / 100) for percent in (50, 95, 99)}
     names = {"failed": "failure", "empty_list": "empty", "fallback": "fallback", "differs": "mismatch"}
     return {
         "queries": len(answers),
         **percentiles,
-        **{f"{name}_share": answers[own].mean() for own, name in names.items()},
+        **{f"{name}_share": answers[column].mean() for column, name in names.items()},
     }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from recsys_pipeline.splits.calendar import Window
+from recsys_pipeline.splits.rules import rule_warnings
 from recsys_pipeline.sql import Connection, literal, row, scalar
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.study.split import Split
@@ -69,6 +70,7 @@ def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) ->
             f"That is under split.min_known_queries = {split.min_known_queries}. Lower it, widen [relevance] or "
             "split.window_weeks, or set log.end if stray dates lie in the future."
         )
+        problem += "".join(f" {warning}" for warning in rule_warnings(counts))
         if split.protocol == "next-purchase":
             problem += " Event types must be named `view` and `purchase`; log.events renames them."
     else:

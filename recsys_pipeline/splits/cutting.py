@@ -4,19 +4,21 @@ from collections.abc import Iterator
 
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.fold import Fold
-from recsys_pipeline.splits.protocols import PROTOCOLS
+from recsys_pipeline.splits.protocols import PROTOCOLS, Protocol
+from recsys_pipeline.splits.relevance import target_sql
+from recsys_pipeline.splits.rules import allowed_sql, has_rules, removed_targets
 from recsys_pipeline.sql import Connection, arrow, literal, row, scalar
 from recsys_pipeline.study.split import Split
 
 COUNTS = ("train_events", "queries", "known_queries", "unknown_queries", "targets", "repeat_targets")
 
 
-def cut_fold(db: Connection, split: Split, window: Window) -> dict[str, int]:
+def cut_fold(db: Connection, split: Split, window: Window, protocol: Protocol | None = None) -> dict[str, int]:
     """Define the fold's tables and return its counts.
 
     Reads `log` (see `protocols`), `items`, and `test_log`: the rows of `[[tests]]`, with their kind as exposure.
     """
-    further_counts = PROTOCOLS[split.protocol](db, split, window)
+    further_counts = (protocol or PROTOCOLS[split.protocol])(db, split, window)
     db.execute("CREATE VIEW IF NOT EXISTS context AS SELECT user_id AS query_id, * FROM log LIMIT 0")
     db.execute(f"CREATE VIEW train AS FROM past WHERE exposure = 'logged' OR {split.train_on_random}")
     _code_training(db)
@@ -41,7 +43,7 @@ def cut_fold(db: Connection, split: Split, window: Window) -> dict[str, int]:
         (SELECT count(*) FROM targets), (SELECT count(*) FROM positives SEMI JOIN seen USING (query_id, item_id))
         FROM queries""",
     )
-    return dict(zip(COUNTS, counts, strict=True)) | further_counts
+    return dict(zip(COUNTS, counts, strict=True)) | further_counts | removed_targets(db)
 
 
 def _revenue_sql(db: Connection) -> str:
@@ -80,7 +82,9 @@ def _add_further_tests(db: Connection, window: Window) -> None:
         in_window = f"time >= {cutoff} AND time < {literal(window.end)}"
     db.execute(f"""
         CREATE TABLE further AS SELECT user_id AS query_id, * FROM test_log WHERE coalesce({in_window}, true);
-        CREATE VIEW judged AS FROM outcomes UNION ALL BY NAME FROM further;
+        CREATE VIEW later AS SELECT *, {target_sql(db)} AS counts FROM (FROM outcomes UNION ALL BY NAME FROM further);
+        CREATE VIEW judged AS SELECT * EXCLUDE (counts) REPLACE ((counts AND {allowed_sql(db)})::FLOAT AS weight)
+        FROM later;
         CREATE VIEW wanted AS
         SELECT 'catalogue' AS pool, query_id, user_id, time FROM asked
         UNION ALL
@@ -92,7 +96,8 @@ def _add_further_tests(db: Connection, window: Window) -> None:
 def fold_queries(db: Connection, fold: str) -> Iterator[tuple[str, str]]:
     """Each table of a cut fold, as SQL. Those in `Fold.VISIBLE` are all that a model may see."""
     yield "_users", "SELECT user_id FROM users ORDER BY code"
-    yield "_catalogue", "SELECT * EXCLUDE (code) FROM catalogue ORDER BY code"
+    eligible = f", {allowed_sql(db)} AS eligible" if has_rules(db) else ""
+    yield "_catalogue", f"SELECT * EXCLUDE (code) {eligible} FROM catalogue ORDER BY code"
     yield "_train", "FROM coded ORDER BY ALL"
     yield "_pairs", "FROM pairs ORDER BY user, item"
     yield "_requests", "SELECT pool, query_id, user, time FROM requests ORDER BY pool, query_id"

@@ -51,7 +51,7 @@ class Fold:
             offsets_of(owners[owners >= 0], len(ids)),
             context.filter(owners >= 0).select(EVENT_COLUMNS).combine_chunks(),
         )
-        candidates = self._candidates(ids) if pool == "dense" else None
+        candidates = self._candidates(ids) if pool == "dense" else self.train.listable
         return Queries(
             self.train, ids, requests["user"].to_numpy(), microseconds(requests["time"]), histories, candidates
         )
@@ -60,6 +60,8 @@ class Fold:
         table = self.tables["_candidates"]
         for_all = table["query_id"].null_count > 0
         rows = np.zeros(len(table), np.int32) if for_all else positions(table["query_id"], ids)
-        rows, items = rows[rows >= 0], table["item"].to_numpy()[rows >= 0]
+        items = table["item"].to_numpy()
+        kept = (rows >= 0) & self.train.eligible[items]
+        rows, items = rows[kept], items[kept]
         shape = (1 if for_all else len(ids), self.train.n_items)
         return csr_array((np.ones(len(rows), bool), (rows, items)), shape=shape)

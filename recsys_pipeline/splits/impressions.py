@@ -39,7 +39,7 @@ def impression_queries(db: Connection, window: Window, labels: Sequence[str]) ->
             UNION ALL BY NAME SELECT '{EARLIER_RANDOM}' AS part, *
             FROM (FROM past UNION ALL BY NAME FROM test_log EXCEPT ALL FROM (FROM train UNION ALL BY NAME
                   (FROM test_log LIMIT 0))) WHERE exposure = 'random' AND {before}
-            UNION ALL BY NAME SELECT exposure AS part, * FROM judged
+            UNION ALL BY NAME SELECT exposure AS part, * FROM later
             WHERE exposure != 'dense' AND query_id IN (SELECT query_id FROM requests)
         )
         SELECT part, user_id, coalesce(users.code, -1) AS user, time, coalesce(catalogue.code, -1) AS item,

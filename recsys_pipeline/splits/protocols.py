@@ -1,6 +1,7 @@
 """Protocols: the ways of cutting a log into training events, queries and targets.
 
 A protocol reads the view `log`, which holds the events with a `weight` that is 0 unless the event is a positive.
+Where targets follow another rule, it also has `is_target`.
 It defines these tables or views:
 
     past      the rows of `log` that may train

@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Hashes, Ids, Ints, hash_ids, offsets_of
+from recsys_pipeline.splits.event_log import EventLog
 from recsys_pipeline.splits.training import EVENT_COLUMNS, Histories, Training
 
 
@@ -64,6 +66,18 @@ class Queries:
         order = np.argsort(np.concatenate([trained.owner, self.context.owner]), kind="stable")
         table = pa.concat_tables([tables[0], tables[1].cast(tables[0].schema)])
         return Histories(trained.offsets + self.context.offsets, table.take(order))
+
+    @cached_property
+    def log(self) -> EventLog:
+        """As `Training.log`, with a row for each query: its user's training events, and its own."""
+        return EventLog.of(self.history.owner, self.history.table, (len(self), self.train.n_items))
+
+    @cached_property
+    def asked_at(self) -> NDArray[np.datetime64]:
+        """When each list is asked for, in UTC."""
+        times = self.time.astype("datetime64[us]")
+        times.flags.writeable = False
+        return times
 
     def take(self, rows: Ints) -> "Queries":
         candidates = self.candidates

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from recsys_pipeline.arrays import Ids, Ints, offsets_of
+from recsys_pipeline.arrays import Ids, Ints, Mask, offsets_of
 from recsys_pipeline.splits.calendar import Window
+from recsys_pipeline.splits.event_log import EventLog
 from recsys_pipeline.study.split import Split
 
 T = TypeVar("T")
@@ -86,6 +87,24 @@ class Training:
         """Every training event, by user. The table also has `user`, `exposure` and any `extra_` columns."""
         table = self._tables["_train"].combine_chunks()
         return Histories(offsets_of(table["user"].to_numpy(), self.n_users), table)
+
+    @cached_property
+    def log(self) -> EventLog:
+        """Every training event on an item: its user's row, item, time, type, value and weight."""
+        return EventLog.of(self.events.owner, self.events.table, (self.n_users, self.n_items))
+
+    @cached_property
+    def eligible(self) -> Mask:
+        """Whether the study's rules allow each item in a list."""
+        is_stated = "eligible" in self.items.column_names
+        allowed = self.items["eligible"].to_numpy() if is_stated else np.ones(self.n_items, bool)
+        allowed.flags.writeable = False
+        return allowed
+
+    @cached_property
+    def listable(self) -> csr_array | None:
+        """The eligible items as the `candidates` of all queries. None where that is every item."""
+        return None if self.eligible.all() else csr_array(self.eligible[None])
 
     @cached_property
     def seen(self) -> csr_array:

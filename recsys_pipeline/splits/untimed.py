@@ -1,6 +1,7 @@
 """The `untimed` protocol: a seeded hash holds out a share of the positives."""
 
 from recsys_pipeline.splits.calendar import Window
+from recsys_pipeline.splits.relevance import target_sql
 from recsys_pipeline.sql import Connection
 from recsys_pipeline.study.split import Split
 
@@ -10,7 +11,7 @@ def cut(db: Connection, split: Split, window: Window) -> dict[str, int]:
     draw = f"md5_number_lower(concat_ws(chr(31), {split.seed}, user_id, item_id)) / pow(2, 64)"
     db.execute(f"""
         CREATE TABLE held_out AS SELECT DISTINCT user_id, item_id FROM log
-        WHERE weight > 0 AND exposure = 'logged' AND {draw} < {split.test_share};
+        WHERE {target_sql(db)} AND exposure = 'logged' AND {draw} < {split.test_share};
         CREATE VIEW past AS FROM log ANTI JOIN held_out USING (user_id, item_id) WHERE exposure = 'logged';
         CREATE VIEW outcomes AS SELECT user_id AS query_id, * FROM (
             FROM log SEMI JOIN held_out USING (user_id, item_id) WHERE exposure = 'logged'

@@ -169,10 +169,17 @@ class ItemColumns(Section):
     categories: str | None = None
     vector: str | None = None
     price: str | None = None
+    available_from: str | None = None
+    available_until: str | None = None
 
 
 class Items(Source):
     columns: ItemColumns = ItemColumns()
+    eligible: str | None = None  # SQL over the file's columns. Other items train, but are in no list and no target.
+
+    @property
+    def has_availability(self) -> bool:
+        return bool(self.columns.available_from or self.columns.available_until)
 
 
 class UserColumns(Section):

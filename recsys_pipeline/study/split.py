@@ -12,8 +12,10 @@ class Relevance(Section):
     """Which events are positives, and how much each weighs in training."""
 
     events: Names | None = Field(None, min_length=1)
+    targets: Names | None = Field(None, min_length=1)  # the event types that judge a list; default: `events`
     min_value: float | None = None
     weights: dict[str, PositiveFloat] = {}
+    weight_by: Literal["value", "log_value"] | None = None  # a further factor: the value, or ln(1 + value)
 
 
 class Split(Section):

@@ -11,6 +11,7 @@ from recsys_pipeline.locations import resolve
 from recsys_pipeline.study.compute import Automation, Compute
 from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.study.impressions import Impressions
+from recsys_pipeline.study.launch import Export
 from recsys_pipeline.study.presets import apply_preset
 from recsys_pipeline.study.section import Choices, Names, Section, as_list, explain
 from recsys_pipeline.study.serving import Serving
@@ -34,6 +35,7 @@ class Study(Section):
     online: Online | None = None
     impressions: Impressions = Impressions()
     serving: Serving | None = None
+    export: Export | None = None
     compute: Compute = Compute()
     automation: Automation = Automation()
     # Each family checks its own parameters when the grid is expanded.
@@ -102,8 +104,14 @@ class Study(Section):
         needs = [
             ("time", self.split.protocol != "untimed", f"the {self.split.protocol} protocol"),
             ("event", self.split.protocol == "next-purchase", "the next-purchase protocol"),
-            ("event", bool(relevance.events or relevance.weights), "a relevance rule on event types"),
+            (
+                "event",
+                bool(relevance.events or relevance.targets or relevance.weights),
+                "a relevance rule on event types",
+            ),
             ("value", relevance.min_value is not None, "relevance.min_value"),
+            ("value", relevance.weight_by is not None, "relevance.weight_by"),
+            ("time", bool(self.items and self.items.has_availability), "availability by date"),
             ("value", bool(self.evaluation.min_values), "evaluation.min_values"),
         ]
         for role, needed, by in needs:

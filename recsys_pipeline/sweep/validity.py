@@ -13,7 +13,7 @@ FAULTS = (
     "items are repeated in a list",
     "items were seen before",
     "ranks follow a gap",
-    "items are not among a dense test's candidates",
+    "items are ineligible, or not among a dense test's candidates",
 )
 
 

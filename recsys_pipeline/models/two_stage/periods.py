@@ -34,7 +34,8 @@ def inner_fold(train: Training, ranker_days: float) -> Fold:
         db.register("codes", pa.table({"item_id": train.item_ids, "item": np.arange(train.n_items)}))
         db.execute("""
             CREATE VIEW log AS SELECT time, "user"::VARCHAR AS user_id, session::VARCHAR AS session_id, item_id,
-                event, value, 'logged' AS exposure, weight FROM events LEFT JOIN codes USING (item);
+                event, value, 'logged' AS exposure, COLUMNS('^(weight|is_target)$')
+            FROM events LEFT JOIN codes USING (item);
             CREATE VIEW test_log AS FROM log LIMIT 0""")
         fold = fold_in_memory(db, split, window)
         if not (check := check_leakage(db, split, window)).passed and check.blocking:

@@ -14,7 +14,8 @@ from recsys_pipeline.splits.checks import check_known_targets, check_leakage, th
 from recsys_pipeline.splits.cutting import cut_fold, fold_queries
 from recsys_pipeline.splits.fold import TESTS, Fold
 from recsys_pipeline.splits.impressions import impression_queries
-from recsys_pipeline.splits.relevance import weight_sql
+from recsys_pipeline.splits.relevance import relevance_columns_sql, relevance_warnings, weight_sql
+from recsys_pipeline.splits.rules import define_items, rule_warnings
 from recsys_pipeline.sql import Connection, connect, literal, parquet, scalar, stream
 from recsys_pipeline.store.tables import ParquetTables
 from recsys_pipeline.study.evaluation import Objective
@@ -45,7 +46,7 @@ def folds(context: Context, key: str) -> Output[FoldFacts]:
         define_inputs(db, context, window)
         counts = cut_fold(db, split, window)
         checks = [check_leakage(db, split, window), check_known_targets(db, split, counts)]
-        warnings = thin_window_warnings(db, window)
+        warnings = thin_window_warnings(db, window) + relevance_warnings(db, study.relevance) + rule_warnings(counts)
         queries = dict(fold_queries(db, key))
         if study.rankers:
             queries |= dict(impression_queries(db, window, study.impressions.labels))
@@ -61,7 +62,8 @@ def folds(context: Context, key: str) -> Output[FoldFacts]:
 
 def define_inputs(db: Connection, context: Context, window: Window) -> None:
     """The views that `cut_fold` reads."""
-    study, weight = context.study, weight_sql(context.study.relevance)
+    study = context.study
+    weights = relevance_columns_sql(study.relevance, study.split)
     # A window that ends before the log begins takes any week, for its columns, and then fails its checks.
     weeks = context.partitions_before(window.end.date().isoformat() if window.end else None, None)
     weeks = weeks or context.partitions_before(None, 1)
@@ -69,14 +71,15 @@ def define_inputs(db: Connection, context: Context, window: Window) -> None:
     # Rows that were only shown and ignored are no seen items. Rankers need them, as their negatives.
     is_ignored = "false"
     if study.impressions.from_log and not study.rankers and window.start:
-        is_ignored = f"{weight} = 0 AND item_id NOT NULL AND time < {literal(window.start)}"
-    db.execute(f"CREATE VIEW log AS SELECT *, {weight} AS weight FROM {events} WHERE NOT ({is_ignored})")
+        is_ignored = f"{weight_sql(study.relevance)} = 0 AND item_id NOT NULL AND time < {literal(window.start)}"
+    db.execute(f"CREATE VIEW log AS SELECT *, {weights} FROM {events} WHERE NOT ({is_ignored})")
     if study.tests:
         tests = parquet(context.read(further_tests).paths("test_events"))
-        db.execute(f"CREATE VIEW test_log AS SELECT *, {weight} AS weight FROM {tests}")
+        db.execute(f"CREATE VIEW test_log AS SELECT *, {weights} FROM {tests}")
     else:
         db.execute("CREATE VIEW test_log AS FROM log LIMIT 0")
-    db.register("items", context.read(items).table("items") if study.items else NO_ITEMS)
+    db.register("item_table", context.read(items).table("items") if study.items else NO_ITEMS)
+    define_items(db, window.start)
     db.register("user_features", context.read(users).table("users") if study.users else NO_USERS)
 
 

@@ -30,8 +30,18 @@ def items(context: Context, key: str) -> Output[NoFacts]:
     """The item table: titles, text, categories and vectors."""
     source = context.study.item_source
     assert source
-    with connect() as db:
-        return _checked(context, "items", read_items(db, context.local_files(source), source))
+    with connect(context.study.log.timezone) as db:
+        output = _checked(context, "items", read_items(db, context.local_files(source), source))
+    if source.where and not source.eligible:
+        output.warnings.append(
+            "items.where only leaves rows out of the item table, and those items are still recommended. "
+            "To keep them out of lists and targets, write the condition as items.eligible."
+        )
+    if source.has_availability and not context.study.split.has_windows:
+        output.warnings.append(
+            "Availability by date holds only in the export and the server, since this protocol's test has no cutoff."
+        )
+    return output
 
 
 @stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: study.users is not None)

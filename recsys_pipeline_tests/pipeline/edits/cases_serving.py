@@ -4,7 +4,12 @@ from recsys_pipeline_tests.pipeline.edits.world import Edit
 
 SERVING = {"serving.variant": "popular"}
 
+EXPORT = {"export.variants": ["popular"]}
+
 CASES = {
+    "export.variants": Edit(["item_knn"], EXPORT),
+    "export.k": Edit(2, EXPORT),
+    "export.similar": Edit(True, EXPORT),
     "serving.variant": Edit("item_knn", SERVING),
     "serving.clients": Edit(2, SERVING),
     "serving.max_queries": Edit(5, SERVING),

@@ -64,6 +64,8 @@ CASES = {
     **_edits("items", {"price": "price"}, "columns."),
     **_edits("impressions", IMPRESSION_COLUMNS | {"position": "stars", "propensity": "chance"}, "columns."),
     **_edits("users", {"user": "other_user_id"}, "columns."),
+    **_edits("items", {"available_from": "launched", "available_until": "launched"}, "columns."),
+    **_edits("items", {"eligible": "kind != 'a'"}),
     **_edits("tests", {"kind": "dense"}),
     **_edits(
         "log",

@@ -10,6 +10,8 @@ SEALED = {"split.holdout": True, "split.sealed": True}
 
 CASES = {
     "relevance.events": Edit(["purchase"]),
+    "relevance.targets": Edit(["purchase"]),
+    "relevance.weight_by": Edit("value"),
     "relevance.min_value": Edit(3),
     "relevance.weights": Edit({"purchase": 9.0}),
     "split.protocol": Edit("leave-last-out"),

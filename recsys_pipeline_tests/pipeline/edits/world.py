@@ -87,6 +87,7 @@ def events(seed):
 def items(seed):
     rng, ids = np.random.default_rng(seed), [f"i{item}" for item in range(32)]
     frame = pd.DataFrame({"item_id": ids, "other_item_id": ids[::-1], "title": ids, "note": "café"})
+    frame = frame.assign(launched=[day(item) for item in range(32)])
     frame = frame.assign(kind=rng.choice(["a", "b", "c"], len(ids)), price=rng.integers(1, 500, len(ids)))
     frame = frame.assign(vector=[str(vector) for vector in rng.random((len(ids), 2)).round(2).tolist()])
     # Without its two equal rows, the first item's most frequent kind is another.

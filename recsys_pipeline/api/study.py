@@ -1,0 +1,123 @@
+"""`open_study`: a study and its results, from Python."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from recsys_pipeline.errors import UserError, suggest
+from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.queries import query_tables
+from recsys_pipeline.sql import identifier
+
+if TYPE_CHECKING:
+    from recsys_pipeline.api.model import FittedModel
+
+LEADERS = 5
+
+
+def open_study(path: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> "OpenStudy":
+    """Open a study file, to run it, read its tables and use its models. Nothing is computed until it is asked for.
+
+    Args:
+        path: the study's TOML file. It is read again at every call, so edits take effect without opening it again.
+        store: where its results are kept, a folder or `s3://...`. Default: `.recsys/NAME` beside the study.
+
+    Raises:
+        UserError: the study cannot be read. The message names the cause and the cure.
+    """
+    return OpenStudy(path, store)
+
+
+class OpenStudy:
+    """A study with its results. Every method gives a pandas frame, and warns where results are partial or stale."""
+
+    def __init__(self, path: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> None:
+        project = Project(Path(path), None if store is None else os.fspath(store))
+        self.path, self.store = project.study_path, project.store.location
+
+    def run(self) -> pd.DataFrame:
+        """Bring every result up to date, as `recsys run` does, and give the leaderboard.
+
+        The run's warnings become Python warnings. In a script, call it under `if __name__ == "__main__":`, since
+        models are fitted in worker processes.
+
+        Raises:
+            UserError: an input is wrong, or a fold fails its checks. The other folds' results are kept.
+        """
+        from recsys_pipeline.orchestration.runner import run_study
+
+        with self._project() as project:
+            failures = run_study(project)
+        for warning in project.warnings():
+            _warn(warning)
+        if failures:
+            raise UserError(f"{self.path}: " + "\n".join(map(str, failures)))
+        return self.table("leaderboard")
+
+    def tables(self) -> list[str]:
+        """The names that `table` and `query` know."""
+        return list(self._project().table_files())
+
+    def table(self, name: str, history: bool = False) -> pd.DataFrame:
+        """One whole table, such as `leaderboard`, `lifts`, `shortlist` or `verdict`.
+
+        Args:
+            name: one of `tables()`.
+            history: whether to include earlier and backfilled folds.
+        """
+        if (known := self.tables()) and name not in known:
+            raise UserError(f"{self.path}: there is no table '{name}'. {suggest(name, known)}")
+        return self.query(f"FROM {identifier(name)}", history)
+
+    def query(self, sql: str, history: bool = False) -> pd.DataFrame:
+        """The result of DuckDB's SQL over the tables, as in `query("SELECT * FROM metrics WHERE k = 10")`."""
+        with query_tables(self._project(), sql, history, _warn) as rows:
+            return _frame(rows.read_all())
+
+    def model(self, variant: str | None = None) -> "FittedModel":
+        """A variant, fitted on every event up to the log's end. It is the fit that `recsys export` uses.
+
+        Args:
+            variant: its id or name. Default: `serving.variant`, or else the leader.
+        """
+        from recsys_pipeline.api.launch import fit_on_whole_log
+        from recsys_pipeline.api.model import FittedModel
+
+        return FittedModel(fit_on_whole_log(self._project(), variant))
+
+    def _project(self) -> Project:
+        return Project(self.path, self.store)
+
+    def __repr__(self) -> str:
+        return f"<study {self.path}, with results in {self.store}>"
+
+    def _repr_html_(self) -> str:
+        return "".join(self._html_parts())
+
+    def _html_parts(self) -> Iterator[str]:
+        yield f"<p><b>{escape(str(self.path))}</b></p>"
+        if "verdict" not in self.tables():
+            yield "<p>It has no verdict yet. Call <code>run()</code>.</p>"
+            return
+        yield from _paragraphs(self.table("verdict").sentence[:2])
+        yield self.table("leaderboard")[["variant", "value", "low", "high"]].head(LEADERS).to_html(index=False)
+
+
+def _paragraphs(texts: Iterable[Any]) -> list[str]:
+    return [f"<p>{escape(text)}</p>" for text in texts]
+
+
+def _frame(rows: pa.Table) -> pd.DataFrame:
+    """DuckDB sums integers to decimals, which pandas would keep as objects."""
+    kinds = [pa.float64() if pa.types.is_decimal(field.type) else field.type for field in rows.schema]
+    return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)), safe=False).to_pandas()
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=3)
