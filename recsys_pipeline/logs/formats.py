@@ -38,6 +38,8 @@ def scan_file(db: Connection, path: str, name: str, source: Source, expected: Se
     if delta_root(name):
         _copy_delta_table(name, scratch)
         return _scan_parquet(db, scratch, source)
+    if source.query:
+        return _scan_parquet(db, path, source)
     suffixes = [suffix.lower() for suffix in PurePath(path).suffixes]
     stated = [f".{part}" for part in source.format.split(".")] if source.format else suffixes
     if UNREADABLE.intersection(stated):

@@ -22,7 +22,7 @@ from recsys_pipeline.store.code import source_version
 from recsys_pipeline.store.fingerprint import code_version, file_digest, fingerprint
 from recsys_pipeline.store.manifest import Manifest, StoredFile
 from recsys_pipeline.store.tables import read_table
-from recsys_pipeline.study.sources import Source
+from recsys_pipeline.study.sources import OutsideQuery, Source
 from recsys_pipeline.study.study import Study
 from recsys_pipeline.sweep.search import model_versions
 from recsys_pipeline.sweep.tasks import Task
@@ -132,8 +132,16 @@ class Context:
         files = local_files(self._project.store, Source.model_validate(source))
         return {name: file_digest(path) for name, path in files.items()}
 
+    @question("the rows of a query changed")
+    def query_digests(self, source: dict[str, Any]) -> dict[str, str]:
+        files = local_files(self._project.store, OutsideQuery.model_validate(source))
+        return {name: file_digest(path) for name, path in files.items()}
+
     def content(self, source: Source) -> dict[str, str]:
         """The hash of each of a source's files. Their times do not matter."""
+        if source.query:
+            keys = source.model_dump(mode="json", include={"path", "query", "url_env"})
+            return self.query_digests(keys | {"time": source.roles.get("time")})
         return self.file_digests(source.model_dump(mode="json", include={"path", "files"}))
 
     def local_files(self, source: Source) -> dict[str, str]:

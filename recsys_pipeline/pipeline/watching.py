@@ -1,7 +1,7 @@
 """Noticing that a study's files or models were written, without reading its tables."""
 
-from recsys_pipeline.locations import matching_versions
 from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.inputs import source_versions
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.store.fingerprint import fingerprint
@@ -15,13 +15,9 @@ def watched_versions(project: Project) -> dict[str, str]:
     """A token for the online results, and one for all else: the study, its tables, its models and the code."""
     study, context = project.study, Context(project)
     sections = [*dict(study).values(), *study.tests]
-    files = [_file_versions(section) for section in sections if isinstance(section, Source)]
-    online = _file_versions(Source(path=study.online.path)) if study.online and study.online.path else {}
+    files = [source_versions(section) for section in sections if isinstance(section, Source)]
+    online = source_versions(Source(path=study.online.path)) if study.online and study.online.path else {}
     return {"log": fingerprint(study, files, context.model_versions(), context.code()), "online": fingerprint(online)}
-
-
-def _file_versions(source: Source) -> dict[str, str]:
-    return {file: version for path in source.path for file, version in matching_versions(path, source.files).items()}
 
 
 def note_seen(project: Project, versions: dict[str, str]) -> None:

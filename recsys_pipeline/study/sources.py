@@ -9,10 +9,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import Field, field_validator, model_validator
 
 from recsys_pipeline.errors import suggest
+from recsys_pipeline.locations import is_url
 from recsys_pipeline.study.section import Duration, Names, Paths, Section, as_list
 
 MARK = r"^[[:punct:]]?$"
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "json")
+FILE_KEYS = ("format", "encoding", "header", "delimiter", "quote", "escape", "multiline")
 ID_ROLES = ("user", "session", "item")
 OUTSIDE_ROLES = ("user", "item", "rank", "score", "variant", "fold", "value", "categories")
 
@@ -20,7 +22,9 @@ OUTSIDE_ROLES = ("user", "item", "rank", "score", "variant", "fold", "value", "c
 class Source(Section):
     """Where a table is, and how to read it."""
 
-    path: Paths = Field(min_length=1)
+    path: Paths = ()
+    query: str | None = Field(None, min_length=1)  # SQL for the DuckDB file at `path`, or the database at `url_env`
+    url_env: str | None = None  # the environment variable that holds a database's address
     files: Names = ("*",)  # which files of a folder
     header: Names | None = None  # column names, for a file that has none
     delimiter: str | None = Field(None, min_length=1, max_length=4)
@@ -63,6 +67,22 @@ class Source(Section):
         return tuple(map(str, as_list(missing)))
 
     @model_validator(mode="after")
+    def _says_where_the_rows_are(self) -> Self:
+        if self.url_env and not self.url_env.isidentifier():
+            raise ValueError("`url_env` takes the name of an environment variable, which holds the address.")
+        if self.url_env and (self.path or not self.query):
+            raise ValueError("`url_env` needs a `query`, and takes the place of `path`.")
+        if not (self.path or self.url_env):
+            raise ValueError("`path` is required, or else `url_env` and `query`. Add it.")
+        if self.query and (len(self.path) > 1 or any(map(is_url, self.path))):
+            raise ValueError("with a `query`, `path` is one local DuckDB file. For a server, use `url_env`.")
+        if self.query and (
+            unused := [key for key in FILE_KEYS if getattr(self, key) != Source.model_fields[key].default]
+        ):
+            raise ValueError(f"`{unused[0]}` says how to read a file, and has no effect with a `query`. Remove it.")
+        return self
+
+    @model_validator(mode="after")
     def _has_keys_that_apply(self) -> Self:
         if self.delimiter and (set(self.delimiter) & {"\r", "\n", self.quote, self.escape}):
             raise ValueError("the `delimiter` cannot be a line break, the `quote` or the `escape`.")
@@ -101,10 +121,21 @@ class Source(Section):
         return [*filter(None, self.roles.values()), *self.extra]
 
 
+class OutsideQuery(Source):
+    """No more of a source than decides which rows are fetched."""
+
+    time: str | None = None
+
+    @property
+    def roles(self) -> dict[str, str | None]:
+        return {"time": self.time}
+
+
 class OutsideTable(Source):
     """Lists or a test for `evaluate`. A role without a stated column goes by its usual names."""
 
     columns: dict[str, str] = {}
+    query: None = None
 
     @field_validator("columns")
     @classmethod

@@ -1,11 +1,7 @@
 """Dask, S3 and PostgreSQL, each started here on loopback."""
 
-import glob
-import os
-import shutil
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -15,6 +11,7 @@ import pytest
 
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline_tests.postgres import postgresql
 from recsys_pipeline_tests.support import (
     build,
     free_port,
@@ -63,47 +60,13 @@ def test_dask_gives_the_local_tables_although_a_worker_is_killed(local, tmp_path
 
 
 def test_dagsters_storage_may_be_on_postgresql(local, tmp_path):
-    programs = Path(needs(glob.glob("/usr/lib/postgresql/*/bin"), "Debian's postgresql")[-1])
     needs(find_spec("dagster_postgres"), "the postgres extra")
     import psycopg2
 
-    port, user = free_port(), {"user": "postgres"} if os.geteuid() == 0 else {}  # it refuses to run as root
-    url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
-    with tempfile.TemporaryDirectory() as data:
-        if user:
-            shutil.chown(data, "postgres")
-        subprocess.run(
-            [programs / "initdb", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N"],
-            check=True,
-            cwd=data,
-            **user,
-            **QUIET,
-        )
-        with running(
-            programs / "postgres",
-            "-D",
-            data,
-            "-h",
-            "127.0.0.1",
-            "-p",
-            port,
-            "-k",
-            data,
-            "-F",
-            cwd=data,
-            **user,
-            **QUIET,
-        ):
-            wait_for(
-                lambda: (
-                    not subprocess.run(
-                        [programs / "pg_isready", "-h", "127.0.0.1", "-p", str(port)], **QUIET
-                    ).returncode
-                )
-            )
-            run = recsys("run", local[0], "--store", tmp_path, RECSYS_POSTGRES_URL=url)
-            assert run.returncode == 0, run.stderr
-            with psycopg2.connect(url) as connection, connection.cursor() as cursor:
-                cursor.execute("SELECT DISTINCT status FROM runs")
-                assert cursor.fetchall() == [("SUCCESS",)]
+    with postgresql() as url:
+        run = recsys("run", local[0], "--store", tmp_path, RECSYS_POSTGRES_URL=url)
+        assert run.returncode == 0, run.stderr
+        with psycopg2.connect(url) as connection, connection.cursor() as cursor:
+            cursor.execute("SELECT DISTINCT status FROM runs")
+            assert cursor.fetchall() == [("SUCCESS",)]
     assert results(Project(local[0], tmp_path)) == local[1]

@@ -84,4 +84,8 @@ CASES = {
 }
 for name in SECTIONS:
     CASES |= _edits(name, FILE_KEYS | {"path": f"{name}-other.csv".replace("impressions", "log")})
+    table = name.replace("impressions", "log")
+    in_sqlite = {f"{name}.path": None, f"{name}.url_env": "FIRST_DATABASE", f"{name}.query": f"SELECT * FROM {table}"}
+    CASES[f"{name}.query"] = Edit(f"SELECT * FROM {table} WHERE rowid % 5 > 0", SECTIONS[name] | in_sqlite)
+    CASES[f"{name}.url_env"] = Edit("OTHER_DATABASE", SECTIONS[name] | in_sqlite)
     CASES[f"{name}.separator"] = Edit(" ", SECTIONS[name] | {f"{name}.unnest": ["memo"]})

@@ -88,6 +88,12 @@ def steady_server(monkeypatch):
     monkeypatch.setattr(replay, "_client", lambda _, numbers, *rest: [(1.0, True, True, False, False)] * len(numbers))
 
 
+@pytest.fixture(autouse=True)
+def databases(world, monkeypatch):
+    for name in ("first", "other"):
+        monkeypatch.setenv(f"{name.upper()}_DATABASE", f"sqlite:///{world.folder}/{name}.db")
+
+
 def test_every_key_has_a_case():
     assert sorted(keys_of(Study)) == sorted(CASES)
 

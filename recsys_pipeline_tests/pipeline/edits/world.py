@@ -107,6 +107,8 @@ def write_files(folder):
         (folder / name).mkdir()
         rows(seed).assign(memo=MEMO).to_csv(folder / name / "a.csv", index=False)
         rows(seed + 1).to_csv(folder / f"{name}-other.csv", index=False)
+        for database, table in (("first", rows(seed)), ("other", rows(seed + 1))):
+            table.to_sql(name, f"sqlite:///{folder}/{database}.db", index=False)
     (folder / "log-broken.csv").write_text((folder / "log" / "a.csv").read_text() + "u1,s1,i1,never\n")
     (folder / "online.csv").write_text("variant,users,conversions\npopular,900,20\nitem_knn,900,60\nrandom,900,10\n")
     (folder / "online-other.csv").write_text("variant,value\npopular,3\nitem_knn,2\nrandom,1\n")
