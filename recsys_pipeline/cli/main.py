@@ -1,5 +1,6 @@
 """The commands by name, and how their errors reach the user."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -21,6 +22,9 @@ for name in ("demo", "init", "run", "ui", "query", "evaluate", "align", "freeze"
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Piped results are files, which must hold every id whatever the locale. A terminal gets what it can show.
+        sys.stdout.reconfigure(encoding=sys.stdout.encoding if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         app()
     except UserError as error:
