@@ -9,13 +9,13 @@ from pathlib import Path
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.locations import is_url, resolve
 from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.latest import Latest, variants_to_launch
 from recsys_pipeline.pipeline.planner import Planner
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.reservations import reservations
 from recsys_pipeline.pipeline.service import chosen_variant
 from recsys_pipeline.pipeline.stages.export import exported_rows
 from recsys_pipeline.pipeline.stages.folds import folds
+from recsys_pipeline.pipeline.stages.latest import Latest, variants_to_launch
 from recsys_pipeline.pipeline.trust import require_own_store
 from recsys_pipeline.serving.fitted import LISTS, SIMILAR, Fitted
 from recsys_pipeline.serving.writing import check_output, write_export

@@ -72,7 +72,7 @@ class FittedModel:
 
 def _as_text(ids: GivenIds) -> Ids:
     """Each id once. pandas holds whole numbers as floats once one is missing, and 17850.0 is still 17850."""
-    given = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    given: list[object] = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
     if any(map(pd.isna, given)):
         raise UserError("one of the ids is missing (None or NaN). Leave it out.")
     texts = (str(int(one)) if isinstance(one, float) and one.is_integer() else str(one) for one in given)

@@ -1,8 +1,8 @@
 """Freeing what a study no longer refers to."""
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline import latest
 from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.stages import latest
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.report import show_report
 from recsys_pipeline.pipeline.trust import require_own_store

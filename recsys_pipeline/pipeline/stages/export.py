@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from recsys_pipeline.models.user_models import users_code
 from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.latest import Latest, variants_to_launch
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
+from recsys_pipeline.pipeline.stages.latest import Latest, variants_to_launch
 from recsys_pipeline.serving.fitted import LISTS, SIMILAR
 from recsys_pipeline.study.launch import Export
 from recsys_pipeline.sweep.variants import Variant
