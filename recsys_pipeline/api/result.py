@@ -1,18 +1,40 @@
 """What `evaluate` returns."""
 
+import os
+from collections.abc import Mapping
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError, suggest
+from recsys_pipeline.metrics.chance import random_hits
 from recsys_pipeline.metrics.engine import per_query
 from recsys_pipeline.metrics.registry import HIT_METRICS
 from recsys_pipeline.metrics.scoring import Scores
+from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.metrics.views import Debiaser, View, full_view
-from recsys_pipeline.study.evaluation import MAX_K
+from recsys_pipeline.study.evaluation import DEFAULT_OBJECTIVE, MAX_K, Objective
+from recsys_pipeline.study.section import explain
+
+if TYPE_CHECKING:
+    from recsys_pipeline.verdict.conclusion import Conclusion
+
+AGAINST_BASELINE = {"lift": "lift", "low": "lift_low", "high": "lift_high", "finding": "finding"}
 
 
 class Result:
-    """`metrics` is the table; `known_queries`, `unknown_queries` and `warnings` say what it rests on."""
+    """What `evaluate` found.
+
+    Attributes:
+        metrics: a pandas frame with a row for each variant, view, metric and k.
+        known_queries: how many queries have a target. Hit metrics average over these.
+        unknown_queries: how many have a list and no target.
+        warnings: what may be wrong with the tables. Read them before you trust a figure.
+    """
 
     def __init__(self, scores: Scores, debiaser: Debiaser, seed: int, max_k: int, warnings: list[str]) -> None:
         self._scores, self._debiaser, self._seed, self._max_k = scores, debiaser, seed, max_k
@@ -24,6 +46,85 @@ class Result:
     def __repr__(self) -> str:
         counts = f"{self.known_queries:,} known and {self.unknown_queries:,} unknown queries"
         return f"<Result: {len(self._scores.hits):,} variants, {counts}>"
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{escape(text)}</p>" for text in (repr(self)[1:-1], *self.warnings))
+        full = self.metrics[(self.metrics.view == "full") & (self.metrics.k == self._default_objective().k)]
+        return notes + full.pivot_table("value", "variant", ["metric", "k"], observed=True).to_html()
+
+    def leaderboard(self, baseline: str | None = None, objective: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """The variants in order, with 95% intervals and paired comparisons, by the same verdict as a study's.
+
+        `distinguishable` says whether a variant is behind the leader by more than chance explains. With a baseline
+        there are also `lift` (0.05 is 5% better), `lift_low`, `lift_high` and `finding` (ahead, behind or none).
+
+        Args:
+            baseline: the variant in production. Default: `popular`, if there is one.
+            objective: `metric`, `k` and optionally `iqr_coef`, as in a study. Default: ndcg at 10, or else at the
+                greatest k, debiased at 1.5 if that coefficient was computed. `frame.attrs["objective"]` names it.
+        """
+        found = self._conclusion(baseline, objective)
+        board = found.tables["leaderboard"].drop(columns=["seeds", "seed_spread", "seeds_agree", "holdout_value"])
+        if (lifts := found.tables.get("lifts")) is not None:
+            board = board.merge(lifts[["variant", "baseline", *AGAINST_BASELINE]].rename(columns=AGAINST_BASELINE))
+        board.attrs["objective"] = found.facts.measure
+        return board
+
+    def verdict(self, baseline: str | None = None, objective: Mapping[str, Any] | None = None) -> list[str]:
+        """The decision and how sure it is, in plain sentences. The arguments are those of `leaderboard`."""
+        return list(self._conclusion(baseline, objective).tables["verdict"].sentence)
+
+    def report(
+        self, path: str | os.PathLike[str], baseline: str | None = None, objective: Mapping[str, Any] | None = None
+    ) -> Path:
+        """Write one HTML page that opens offline, and give its path. The other arguments are those of `leaderboard`."""
+        from recsys_pipeline.report.standalone import standalone_report  # Altair takes a second to load
+
+        if (file := Path(path)).suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
+            raise UserError(f"{file}: name a .html file in a folder that exists.")
+        page = standalone_report(file.stem, self._conclusion(baseline, objective), self._scores.metrics, self.warnings)
+        file.write_text(page, encoding="utf-8")
+        return file
+
+    def _conclusion(self, baseline: str | None, stated: Mapping[str, Any] | None) -> "Conclusion":
+        from recsys_pipeline.verdict.conclusion import conclude  # SciPy's statistics take a second to load
+        from recsys_pipeline.verdict.leaderboard import Evidence, SeedGroups
+        from recsys_pipeline.verdict.query_values import QueryValues
+
+        objective, targets = self._objective(stated), self._debiaser.targets
+        names, hits = list(self._scores.hits), list(self._scores.hits.values())
+
+        def values(of: list[Hits], iqr_coef: float | None) -> QueryValues:
+            view = self._view(iqr_coef, False)
+            return QueryValues(targets.query_ids, *per_query(targets, of, view, objective.metric, objective.k))
+
+        groups = SeedGroups(names, [[row] for row in range(len(names))])
+        evidence, full = (Evidence(groups, {"all": values(hits, coef)}) for coef in (objective.iqr_coef, None))
+        choices = np.full(len(targets.query_ids), len(targets.item_ids))
+        draws = values(random_hits(targets, choices, objective.k), objective.iqr_coef)
+        random = draws._replace(numerators=draws.numerators.mean(axis=0, keepdims=True))
+        return conclude(objective, evidence, full, baseline, [random])
+
+    def _default_objective(self) -> Objective:
+        k = DEFAULT_OBJECTIVE.k if DEFAULT_OBJECTIVE.k in set(self.metrics.k) else self._max_k
+        is_debiased = DEFAULT_OBJECTIVE.iqr_coef in set(self.metrics.iqr_coef[self.metrics.view == "iqr"])
+        return Objective(k=k, iqr_coef=DEFAULT_OBJECTIVE.iqr_coef if is_debiased else None, test="logged")
+
+    def _objective(self, stated: Mapping[str, Any] | None) -> Objective:
+        if stated is None:
+            return self._default_objective()
+        try:
+            objective = Objective.model_validate({"k": self._default_objective().k, **stated, "test": "logged"})
+        except ValidationError as error:
+            raise UserError(f"objective: {explain(error)}") from None
+        rows = self.metrics
+        has_coef = rows.iqr_coef.isna() if objective.iqr_coef is None else rows.iqr_coef == objective.iqr_coef
+        if (
+            objective.is_of_impressions
+            or not (has_coef & (rows.k == objective.k) & (rows.metric == objective.metric)).any()
+        ):
+            raise UserError(f"`metrics` has no {objective}. Give `evaluate` that k and that coefficient.")
+        return objective
 
     def per_query(
         self, metric: str = "ndcg", k: int = 10, iqr_coef: float | None = None, sampled: bool = False

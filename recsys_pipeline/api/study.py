@@ -11,14 +11,22 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError, suggest
+from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.queries import query_tables
+from recsys_pipeline.pipeline.reservations import reservations
+from recsys_pipeline.pipeline.scorer import Scorer
+from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
+from recsys_pipeline.pipeline.stages.search import load_variants
 from recsys_pipeline.sql import identifier
+from recsys_pipeline.sweep.variants import variant_id
+from recsys_pipeline.verdict.lifts import compare_with
 
 if TYPE_CHECKING:
     from recsys_pipeline.api.model import FittedModel
 
 LEADERS = 5
+COMPARED = ["variant", "baseline", "value", "baseline_value", "lift", "low", "high", "queries", "p_value", "finding"]
 
 
 def open_study(path: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> "OpenStudy":
@@ -79,6 +87,37 @@ class OpenStudy:
         """The result of DuckDB's SQL over the tables, as in `query("SELECT * FROM metrics WHERE k = 10")`."""
         with query_tables(self._project(), sql, history, _warn) as rows:
             return _frame(rows.read_all())
+
+    def compare(self, a: str, b: str) -> pd.DataFrame:
+        """The lift of variant `a` over `b` by the study's objective, with the verdict's paired bootstrap.
+
+        There is a row for the validation folds and, where it is scored, one for the holdout. `lift` is relative, so
+        0.05 is 5% better, and `low` and `high` are its 95% interval. `finding` is ahead, behind or none. Seeds of one
+        variant are averaged. The figures are for this one pair: unlike the table `lifts`, they do not allow for a
+        pair that was picked from many by its results.
+        """
+        project = self._project()
+        for doubt in reservations(project):
+            _warn(doubt)
+        context = Context(project)
+        facts = context.read(leaderboard).facts
+        known = load_variants(context, facts.kind)
+        pair = [next(variant for variant in known if variant.id == variant_id(name, known)) for name in (a, b)]
+        if pair[0].without_seed == pair[1].without_seed:
+            raise UserError(f"'{a}' and '{b}' are one variant, or seeds of one. Name two that differ.")
+        scorer, rows = Scorer(context, facts.kind), []
+        groups = [[variant.id for variant in known if variant.without_seed == one.without_seed] for one in pair]
+        for role in ("validation", "holdout"):
+            evidence = scorer.evidence(role, facts.objective)
+            names = [name for group in groups for name in group if evidence and name in evidence.groups.names]
+            if evidence and len(names) == 2:
+                both = compare_with(names[1], evidence.only(names), project.study.verdict.seed)
+                rows.append(
+                    {"role": role, "measure": facts.measure, **both[both.variant == names[0]].iloc[0][COMPARED]}
+                )
+        if not rows:
+            raise UserError(f"'{a}' or '{b}' has no results on some fold. The table `trials` says why.")
+        return pd.DataFrame(rows)
 
     def model(self, variant: str | None = None) -> "FittedModel":
         """A variant, fitted on every event up to the log's end. It is the fit that `recsys export` uses.

@@ -28,6 +28,10 @@ def evaluate(
     debiased_test: Annotated[
         bool, typer.Option("--debiased-test", help="Print the debiased test instead (default coefficient: 1.5).")
     ] = False,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="VARIANT", help="Print the leaderboard instead, with lifts over this variant.")
+    ] = None,
+    report: Annotated[str | None, _file("Also write the report to this .html file.")] = None,
     column: files.ColumnOption = None,
     header: files.HeaderOption = None,
     file_format: files.FormatOption = None,
@@ -57,6 +61,8 @@ def evaluate(
         raise UserError(f"--per-query takes a metric and a k, such as ndcg@10, not '{per_query}'.")
     if (per_query or debiased_test) and len(iqr_coef or []) > 1:
         raise UserError("--per-query and --debiased-test take at most one --iqr-coef.")
+    if (per_query or debiased_test) and baseline and not report:
+        raise UserError("--per-query, --debiased-test and --baseline each print another table. Pass one of them.")
     result = score(
         recommendations,
         test,
@@ -79,7 +85,13 @@ def evaluate(
         frame = result.per_query(metric, int(cutoff), iqr_coef[0] if iqr_coef else None)
     elif debiased_test:
         frame = result.debiased_test(*(iqr_coef or []))
+    elif baseline:
+        frame = result.leaderboard(baseline)
     err.print(f"{result.known_queries:,} known and {result.unknown_queries:,} unknown queries.")
     for warning in result.warnings:
         warn(warning)
+    if baseline or report:
+        err.print("\n".join(result.verdict(baseline)))
+    if report:
+        err.print(f"Report: {result.report(report, baseline)}")
     print_rows(pa.Table.from_pandas(frame).to_reader())

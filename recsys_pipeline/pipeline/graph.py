@@ -27,6 +27,7 @@ from recsys_pipeline.pipeline.stages.report import report
 from recsys_pipeline.pipeline.stages.seal import seal
 from recsys_pipeline.pipeline.stages.search import search
 from recsys_pipeline.pipeline.stages.sources import further_tests, items, log_files, users
+from recsys_pipeline.pipeline.stages.tracking import mlflow_run
 from recsys_pipeline.pipeline.stages.variants import variants
 from recsys_pipeline.pipeline.stages.verdict import verdict
 from recsys_pipeline.pipeline.stages.weeks import raw_events, sessions
@@ -72,4 +73,5 @@ GRAPH: dict[AnyStage, list[AnyStage]] = {
     verdict: [forecast, repeats, tradeoffs, test_comparison],
     export: [verdict],
     report: [export, id_joins, verdict, history, diagnostics, calibration, mixing, power, replay],
+    mlflow_run: [report],
 }

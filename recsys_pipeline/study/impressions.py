@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from recsys_pipeline.study.section import Names, Paths, Section
+from recsys_pipeline.study.section import Names, Section
 from recsys_pipeline.study.sources import Source
 
 
@@ -27,7 +27,8 @@ class ImpressionColumns(Section):
 class Impressions(Source):
     """For rankers, every `extra` column of the log, the items and the users is a feature, unless it is a label."""
 
-    path: Paths = ()
+    may_be_absent = True
+
     columns: ImpressionColumns | None = None
     time_format: str | None = None  # default: the log's
     from_log: bool = False  # the log's own rows are the impressions, and its positives the clicks
@@ -38,13 +39,13 @@ class Impressions(Source):
 
     @property
     def are_given(self) -> bool:
-        return bool(self.path) or self.from_log
+        return self.is_located or self.from_log
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if self.path and self.from_log:
+        if self.is_located and self.from_log:
             raise ValueError("give a `path` or from_log = true, not both.")
-        if bool(self.path) != bool(self.columns):
+        if self.is_located != bool(self.columns):
             raise ValueError(
                 'give `path` and `columns` together, as in columns = { user = "u", item = "i", time = "t" }.'
             )

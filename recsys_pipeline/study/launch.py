@@ -15,6 +15,7 @@ class Export(Section):
 
 
 class Mlflow(Section):
-    """Where runs are logged is MLflow's own setting, MLFLOW_TRACKING_URI."""
+    """With this section, a run whose results have changed is logged to MLflow."""
 
+    tracking_uri: str | None = None  # default: MLflow's own, which reads MLFLOW_TRACKING_URI
     experiment: str | None = Field(None, min_length=1)  # default: the study's title

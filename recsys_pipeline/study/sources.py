@@ -3,7 +3,7 @@
 from datetime import date, datetime, timedelta
 from fnmatch import fnmatch
 from pathlib import PurePath
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator, model_validator
@@ -21,6 +21,8 @@ OUTSIDE_ROLES = ("user", "item", "rank", "score", "variant", "fold", "value", "c
 
 class Source(Section):
     """Where a table is, and how to read it."""
+
+    may_be_absent: ClassVar[bool] = False
 
     path: Paths = ()
     query: str | None = Field(None, min_length=1)  # SQL for the DuckDB file at `path`, or the database at `url_env`
@@ -72,7 +74,7 @@ class Source(Section):
             raise ValueError("`url_env` takes the name of an environment variable, which holds the address.")
         if self.url_env and (self.path or not self.query):
             raise ValueError("`url_env` needs a `query`, and takes the place of `path`.")
-        if not (self.path or self.url_env):
+        if not (self.is_located or self.may_be_absent) or (self.query and not self.is_located):
             raise ValueError("`path` is required, or else `url_env` and `query`. Add it.")
         if self.query and (len(self.path) > 1 or any(map(is_url, self.path))):
             raise ValueError("with a `query`, `path` is one local DuckDB file. For a server, use `url_env`.")
@@ -104,6 +106,10 @@ class Source(Section):
             if fnmatch(PurePath(path).name, pattern):
                 return self.model_validate(self.model_dump(exclude={"by_file"}) | keys)
         return self
+
+    @property
+    def is_located(self) -> bool:
+        return bool(self.path or self.url_env)
 
     def placeholders(self, role: str) -> tuple[str, ...]:
         """The values that stand for "unknown" in a role's column."""

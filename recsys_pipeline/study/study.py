@@ -11,7 +11,7 @@ from recsys_pipeline.locations import resolve
 from recsys_pipeline.study.compute import Automation, Compute
 from recsys_pipeline.study.evaluation import Evaluation
 from recsys_pipeline.study.impressions import Impressions
-from recsys_pipeline.study.launch import Export
+from recsys_pipeline.study.launch import Export, Mlflow
 from recsys_pipeline.study.presets import apply_preset
 from recsys_pipeline.study.section import Choices, Names, Section, as_list, explain
 from recsys_pipeline.study.serving import Serving
@@ -36,6 +36,7 @@ class Study(Section):
     impressions: Impressions = Impressions()
     serving: Serving | None = None
     export: Export | None = None
+    mlflow: Mlflow | None = None
     compute: Compute = Compute()
     automation: Automation = Automation()
     # Each family checks its own parameters when the grid is expanded.

@@ -226,3 +226,25 @@ def test_the_compiled_kernels_equal_their_references(seed):
     np.testing.assert_array_equal(fast, plain)
     assert given._blank_repeats(fast, 4) == given._blank_repeats_reference(plain)
     np.testing.assert_array_equal(fast, plain)
+
+
+def test_the_leaderboard_has_paired_intervals_and_lifts(tmp_path):
+    test = pd.DataFrame({"user_id": range(400), "item_id": np.arange(400) % 20})
+    old = test.assign(rank=1, item_id=test.item_id.where(test.user_id < 200, 99))
+    new = old.assign(item_id=test.item_id.where(test.user_id < 220, 99))
+    result = evaluate({"old": old, "new": new, "twin": old}, test, k=1)
+    board = result.leaderboard("old").set_index("variant")
+    assert board.lift.to_dict() == pytest.approx({"new": 0.1, "old": 0, "twin": 0})
+    assert board.finding.to_dict() == {"new": "ahead", "old": "none", "twin": "none"}
+    assert board.low["new"] < board.high["old"] and 0 < board.lift_low["new"] < 0.1  # only pairing tells them apart
+    assert "lift" not in result.leaderboard() and "twin" in result._repr_html_()
+    assert "twin" in result.report(tmp_path / "a.html", "old").read_text(encoding="utf-8")
+    with pytest.raises(UserError, match="Did you mean 'old'"):
+        result.leaderboard("olde")
+
+
+def test_an_accented_name_survives_an_ascii_locale(tmp_path):
+    lists_of(u="a").assign(variant="caf\u00e9").to_csv(path := tmp_path / "lists.csv")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = recsys("evaluate", "--recommendations", path, "--test", path, "--k=1", **ascii_only)
+    assert result.returncode == 0 and "caf\u00e9" in result.stdout

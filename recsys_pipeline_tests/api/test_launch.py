@@ -130,6 +130,15 @@ def test_mistakes_are_named(project, output, names, message):
         export(project, str(project.study_path.with_name(output)), names, None, False)
 
 
+def test_a_comparison_is_the_verdicts(study):
+    (row,) = study.compare("ease", "popular").to_dict("records")
+    (lift,) = study.query("FROM lifts WHERE variant = 'ease' AND segment = 'all'").to_dict("records")
+    assert [row[name] for name in ("lift", "low", "high")] == pytest.approx([lift["lift"], lift["low"], lift["high"]])
+    assert row["finding"] == "ahead" and "ease" in study._repr_html_()
+    with pytest.raises(UserError, match="Did you mean 'lifts'"):
+        study.table("lift")
+
+
 def test_the_public_names_show_and_are_explained():
     assert {"open_study", "evaluate", "check_recommender", "study_definitions"} <= set(dir(recsys_pipeline))
     for name in ("OpenStudy", "FittedModel", "Result"):

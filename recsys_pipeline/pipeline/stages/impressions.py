@@ -37,7 +37,7 @@ class EstimateFacts(BaseModel):
     has_propensities: bool = False
 
 
-@stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: bool(study.impressions.path))
+@stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: study.impressions.is_located)
 def impression_files(context: Context, key: str) -> Output[LogFacts]:
     """What the old system showed, parsed and cut into weeks. No fold and no model lies downstream of it."""
     facts, tables, counts = parse_log(context, _as_log(context.study.impressions, context.study.log))
@@ -166,7 +166,7 @@ def _check_numbers(db: Connection, impressions: Impressions) -> None:
         column = getattr(impressions.columns, role)
         if column and (wrong := scalar(db, f"SELECT count(*) FROM given WHERE NOT coalesce({condition}, false)")):
             raise UserError(
-                f"{impressions.path[0]}: in {wrong:,} rows the {role} '{column}' is not {wanted}. Mend them, leave "
+                f"{(*impressions.path, '[impressions]')[0]}: in {wrong:,} rows the {role} '{column}' is not {wanted}. Mend them, leave "
                 f"them out with `where`, or remove impressions.columns.{role}."
             )
 

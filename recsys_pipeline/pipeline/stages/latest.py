@@ -93,6 +93,8 @@ class Latest:
         item_table, user_table = context.find(items), context.find(users)
         listings = [table and table.files(name) for table, name in ((item_table, "items"), (user_table, "users"))]
 
+        positives_only = study.impressions.from_log and not study.rankers and study.split.has_windows
+
         def cut() -> Manifest:
             with connect() as db:
                 rows = parquet([context.path(file) for file in events])
@@ -103,12 +105,14 @@ class Latest:
                 db.register("user_features", user_table.table("users") if user_table else NO_USERS)
                 define_items(db, end := end_of_log(db))
                 manifest = Manifest(details=LatestFacts(end=end).model_dump(mode="json"))
-                for table, query in latest_queries(db, self._split, latest_window(self._split, end)):
+                for table, query in latest_queries(db, self._split, latest_window(self._split, end), positives_only):
                     manifest.add(table, context.write(table, stream(db, query)))
             return manifest
 
         code = source_version(latest_queries.__module__, define_items.__module__), file_digest(__file__)
-        return context.cached(DATA, fingerprint(events, listings, study.relevance, self._split, code), cut)
+        return context.cached(
+            DATA, fingerprint(events, listings, study.relevance, self._split, positives_only, code), cut
+        )
 
 
 def variants_to_launch(context: Context, names: Sequence[str]) -> tuple[list[Variant], list[str]]:

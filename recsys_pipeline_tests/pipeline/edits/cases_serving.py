@@ -6,7 +6,11 @@ SERVING = {"serving.variant": "popular"}
 
 EXPORT = {"export.variants": ["popular"]}
 
+LOGGED = "it says where a run is logged, as test_manual shows"
+
 CASES = {
+    "mlflow.experiment": Edit("another", no_effect=LOGGED),
+    "mlflow.tracking_uri": Edit("sqlite:///another.db", no_effect=LOGGED),
     "export.variants": Edit(["item_knn"], EXPORT),
     "export.k": Edit(2, EXPORT),
     "export.similar": Edit(True, EXPORT),

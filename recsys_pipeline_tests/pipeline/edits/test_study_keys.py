@@ -10,6 +10,7 @@ from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.planner import Planner
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.pipeline.stages import replay as replay_stage
+from recsys_pipeline.pipeline.stages import tracking
 from recsys_pipeline.serving import replay
 from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.tables import read_table
@@ -90,6 +91,7 @@ def steady_server(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def databases(world, monkeypatch):
+    monkeypatch.setattr(tracking, "log_outcome", lambda *_: "a run")  # a real MLflow store takes seconds to make
     for name in ("first", "other"):
         monkeypatch.setenv(f"{name.upper()}_DATABASE", f"sqlite:///{world.folder}/{name}.db")
 
