@@ -1,6 +1,6 @@
 """Five million simulated events from a file to weekly Parquet, beside another checkout of this project.
 
-python benchmarks/reading.py [OTHER_CHECKOUT]
+python benchmarks/reading.py [OTHER_CHECKOUT [FILE...]]
 """
 
 import subprocess
@@ -28,21 +28,23 @@ from recsys_pipeline.study.sources import Log
 
 path = sys.argv[1]
 log = Log(path=[path], columns={"user": "user_id", "item": "item_id", "time": "time"})
-started = time.perf_counter()
+started, cpu = time.perf_counter(), time.process_time()
 with connect() as db:
     events.parse_events(db, path, log, path)
     if hasattr(events, "id_counts_sql"):
         db.sql(events.id_counts_sql(log, "file_events") + " ORDER BY ALL").to_arrow_table()
     for week, rows in events.events_by_week(db, log):
         pq.write_table(rows.read_all(), os.devnull)
-print(time.perf_counter() - started)
+print(time.perf_counter() - started, time.process_time() - cpu)
 """
 
 if __name__ == "__main__":
-    checkouts, rows = [ROOT, *map(Path, sys.argv[1:])], []
+    checkouts, rows = [ROOT, *map(Path, sys.argv[1:2])], []
     with tempfile.TemporaryDirectory() as folder:
-        for name, query in FILES.items():
-            duckdb.execute(f"COPY ({query}) TO '{folder}/{name}'")
-            command = [sys.executable, "-c", READ, f"{folder}/{name}"]
-            rows.append([name, *(float(subprocess.check_output(command, cwd=checkout)) for checkout in checkouts)])
-    print_table(["file", *(f"seconds, {checkout.name}" for checkout in checkouts)], rows)
+        for name in sys.argv[2:] or FILES:
+            duckdb.execute(f"COPY ({FILES[name]}) TO '{folder}/{name}'")
+            for checkout in checkouts:
+                times = subprocess.check_output([sys.executable, "-c", READ, f"{folder}/{name}"], cwd=checkout)
+                rows.append([name, checkout.name, *map(float, times.split())])
+                print(rows[-1], file=sys.stderr)
+    print_table(["file", "checkout", "seconds", "CPU seconds"], rows)

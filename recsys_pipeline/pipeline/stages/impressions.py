@@ -166,7 +166,8 @@ def _check_numbers(db: Connection, impressions: Impressions) -> None:
         column = getattr(impressions.columns, role)
         if column and (wrong := scalar(db, f"SELECT count(*) FROM given WHERE NOT coalesce({condition}, false)")):
             raise UserError(
-                f"{(*impressions.path, '[impressions]')[0]}: in {wrong:,} rows the {role} '{column}' is not {wanted}. Mend them, leave "
+                f"{(*impressions.path, '[impressions]')[0]}: in {wrong:,} rows the {role} '{column}' is not {wanted}. "
+                "Mend them, leave "
                 f"them out with `where`, or remove impressions.columns.{role}."
             )
 
