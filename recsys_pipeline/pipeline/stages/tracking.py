@@ -1,5 +1,7 @@
 """The study's record in MLflow."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from recsys_pipeline.pipeline.context import Context
@@ -28,4 +30,6 @@ def mlflow_run(context: Context, key: str) -> Output[NoFacts]:
         sentences="\n".join(decided.table("verdict")["sentence"].to_pylist()),
         report=Path(context.path(context.read(report).blobs["page"])).read_text(encoding="utf-8"),
     )
-    return Output(notes={"run": log_outcome(outcome, settings.experiment or outcome.title, settings.tracking_uri)})
+    with redirect_stdout(sys.stderr):  # MLflow prints a link to each run, and stdout is for results
+        run = log_outcome(outcome, settings.experiment or outcome.title, settings.tracking_uri)
+    return Output(notes={"run": run})
