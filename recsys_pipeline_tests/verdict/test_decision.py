@@ -16,8 +16,10 @@ from recsys_pipeline.verdict.experiments import _compared, readouts, visitors_ne
 from recsys_pipeline.verdict.forecast import Forecast
 from recsys_pipeline.verdict.leaderboard import Evidence, SeedGroups, rank_variants
 from recsys_pipeline.verdict.lifts import compare_with, lift_table
+from recsys_pipeline.verdict.plan import Arm
 from recsys_pipeline.verdict.query_values import QueryValues
 from recsys_pipeline.verdict.segments import column_levels, segment_lifts
+from recsys_pipeline.verdict.sentences import board_sentences, evidence_sentence
 
 
 def evidence(truth, users=400, noise=0.1, seed=0):
@@ -194,3 +196,29 @@ def test_an_arm_of_the_stated_size_finds_the_lift_four_times_in_five():
 )
 def test_who_won(results, baseline, words):
     assert words in " ".join(advice.readout_sentences(readouts(results, baseline), baseline))
+
+
+def test_the_plan_says_why_each_arm_is_there():
+    arms = [Arm("v0", "baseline"), Arm("v2", "favourite"), Arm("v3", "explorer", 0.02)]
+    shortlist = pd.DataFrame(arms).assign(reason=[advice.arm_reason(arm, 0.4, False, 0.3) for arm in arms])
+    text = " ".join(advice.plan_sentences(shortlist, decide(evidence(AHEAD), "v0")))
+    assert "v2 has the best forecast of the candidates, and a 40% chance" in text and "adds 2.0% to the" in text
+    assert "v1 leads by the objective, but the forecast expects more" in text
+    assert "If you test all the same" in next(advice.plan_sentences(shortlist, decide(evidence(BEHIND), "v0")))
+    assert not list(advice.plan_sentences(shortlist[:1], decide(evidence(BEHIND), "v0")))
+
+
+@pytest.mark.parametrize(
+    ("truth", "full", "words"),
+    [
+        (AHEAD, AHEAD, ["ahead of every other", "the same winner"]),
+        ([0.5] * 3, [0, 0, 1], ["No difference", "winner: v2"]),
+    ],
+)
+def test_the_statistics_are_said(truth, full, words):
+    both = Evidence(evidence(truth).groups, {fold: evidence(truth, noise=0).folds["fold"] for fold in "ab"})
+    ranked = rank_variants("recommender", Objective(iqr_coef=0), both, evidence(full), None, 0)
+    ranked.facts.missing_folds = ["c"]
+    text = " ".join(sentence for _, sentence in board_sentences(ranked.board, ranked.facts))
+    assert all(part in text for part in [*words, "only 2 of 3 validation folds", "of 2 validation folds."])
+    assert "never been checked" in evidence_sentence(None, Objective(), in_use=False)

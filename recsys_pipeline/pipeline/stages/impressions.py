@@ -67,7 +67,7 @@ def impression_metrics(context: Context, key: str) -> Output[EstimateFacts]:
     if not lists.variants:
         return output
     with connect() as db:
-        shown = cut_shown(db, fold) if _define_shown(db, context, fold.window) else None
+        shown = cut_shown(db, fold) if define_shown(db, context, fold.window) else None
     if shown is None or not (shown.query >= 0).any():
         output.warnings.append("No impression of the test window belongs to a query. Check their times and user ids.")
         return output
@@ -112,7 +112,7 @@ def load_sums(context: Context, fold: str, variants: list[str]) -> Sums:
     return Sums(**{name: (part[rows] if part.ndim == 2 else part).astype(float) for name, part in arrays.items()})
 
 
-def _define_shown(db: Connection, context: Context, window: Window) -> bool:
+def define_shown(db: Connection, context: Context, window: Window) -> bool:
     """The view that `cut_shown` reads. False where no impression precedes the window's end."""
     assert window.end
     study, end = context.study, window.end.date().isoformat()
