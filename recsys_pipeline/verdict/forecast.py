@@ -76,6 +76,9 @@ class Forecaster:
         self._mean, self._covariance = _as_quality(offline[0], likeness)
         for further in offline[1:]:
             seen, error = _as_quality(further, likeness)
+            # A small test has no hit at all in most places where lists differ, and its resamples then show no noise
+            # there. So its usual noise is added in every direction, or those places would pass for proven ties.
+            error = error + _usual_noise(further.values) * (likeness + np.eye(len(seen)))
             gain = np.linalg.solve(self._covariance + error + LEVEL_VARIANCE, self._covariance).T
             self._mean = self._mean + gain @ (seen - self._mean)
             self._covariance = self._covariance - gain @ self._covariance
@@ -147,6 +150,11 @@ class Forecaster:
 
 def _unit(values: Estimates) -> float:
     return float(values.value.max()) if values.value.max() > 0 else 1.0
+
+
+def _usual_noise(values: Estimates) -> float:
+    """The mean sampling variance, on the scale of quality."""
+    return float(np.mean(np.nan_to_num(values.error) ** 2)) / _unit(values) ** 2
 
 
 def _as_quality(estimate: OfflineEstimate, likeness: Floats) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from recsys_pipeline.simulation.ab_tests import ab_test
-from recsys_pipeline.verdict.bootstrap import Estimates
+from recsys_pipeline.verdict.bootstrap import Estimates, bootstrap
 from recsys_pipeline.verdict.forecast import Forecaster, OfflineEstimate
 from recsys_pipeline.verdict.likeness import overlaps
 from recsys_pipeline.verdict.plan import plan
@@ -62,6 +62,14 @@ def test_results_without_counts_that_may_be_negative(forecaster):
 def test_a_trusted_offline_estimate_outweighs_the_log():
     both = [estimate(TRUTH.to_numpy(), 0.07), estimate(OFFLINE, 0.2)]
     assert Forecaster(NAMES, both, LIKENESS).forecast().table().variant[0] == "c0"
+
+
+def test_a_tiny_test_with_one_lucky_hit_does_not_overturn_the_log():
+    hits = np.zeros((13, 30))
+    hits[12, 0] = 1
+    both = [estimate(OFFLINE, 0.2), OfflineEstimate(bootstrap(hits), 0.07)]
+    found = Forecaster(NAMES, both, LIKENESS).forecast()
+    assert found.value[0] - found.value[8] > (OFFLINE[0] - OFFLINE[8]) / 2
 
 
 def test_overlap_ignores_order_and_empty_places():
