@@ -29,11 +29,11 @@ def problem(queries: int, variants: int, targets: int = TARGETS) -> tuple[pd.Dat
     if targets != TARGETS:
         test = pd.concat([test, pd.DataFrame({"user_id": np.arange(9000) % queries, "item_id": np.arange(9000) % 97})])
     steps = (rng.integers(1, 3 + variant % 20, (queries, RANKS), np.int32) for variant in range(variants))
-    return test, [own.cumsum(axis=1, dtype=np.int32) for own in steps]
+    return test, [part.cumsum(axis=1, dtype=np.int32) for part in steps]
 
 
 def as_frame(lists: list[np.ndarray]) -> pd.DataFrame:
-    variant, user, place = (own.ravel() for own in np.indices((len(lists), *lists[0].shape)))
+    variant, user, place = (part.ravel() for part in np.indices((len(lists), *lists[0].shape)))
     columns = {"variant": variant, "user_id": user, "item_id": np.ravel(lists).astype(np.int64), "rank": place + 1}
     return pd.DataFrame(columns, copy=False)
 
@@ -43,7 +43,7 @@ def engine(test: pd.DataFrame, lists: list[np.ndarray], view: str) -> None:
     targets = Targets.from_codes(*ids, test.user_id.to_numpy(), test.item_id.to_numpy())
     debiaser, hits = Debiaser(targets), in_threads(targets.hits, lists)
     views = map(debiaser.exact, DEFAULT_IQR_COEFS) if view == "iqr" else debiaser.sampled(DEFAULT_IQR_COEFS, 0)
-    named = {str(number): own for number, own in enumerate(hits)}
+    named = {str(number): part for number, part in enumerate(hits)}
     hit_metrics(targets, named, [full_view(targets), *views], DEFAULT_K, fold="all", test="logged")
 
 

@@ -22,9 +22,9 @@ for spread in (0.0001, 0.03, 0.15):
     rows.append(["and the leader's set holds the best", f"{np.mean(held):.1%}"])
 for shared in (0, 0.9):
     p_values = [
-        permutation_p_value(shared * own[0] + (1 - shared) * own[2:], own[1], np.zeros(8, int), seed)
+        permutation_p_value(shared * draw[0] + (1 - shared) * draw[2:], draw[1], np.zeros(8, int), seed)
         for seed in range(5 * RUNS)
-        for own in [rng.normal(size=(102, 8))]
+        for draw in [rng.normal(size=(102, 8))]
     ]
     rows.append(
         [f"noise is `supported` (configurations {shared:.0%} alike)", f"{np.mean(np.array(p_values) <= 0.05):.1%}"]

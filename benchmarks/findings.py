@@ -41,5 +41,5 @@ if __name__ == "__main__":
     found = [findings(seed) for seed in range(SHOPS)]
     print_table(
         ["kind", "studies", "with a false finding"],
-        [[kind, SHOPS, sum(own[kind] for own in found)] for kind in found[0]],
+        [[kind, SHOPS, sum(study[kind] for study in found)] for kind in found[0]],
     )

@@ -39,7 +39,7 @@ def measure(*command: object) -> Measured:
                 break
             except subprocess.TimeoutExpired:
                 with suppress(psutil.NoSuchProcess):
-                    peak = max(peak, sum(own.memory_info().rss for own in [root, *root.children(recursive=True)]))
+                    peak = max(peak, sum(member.memory_info().rss for member in [root, *root.children(recursive=True)]))
     if process.returncode:
         sys.exit(f"{command} exited with {process.returncode}")
     return Measured(time.perf_counter() - started, peak / 1e9, stdout)

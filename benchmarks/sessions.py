@@ -86,9 +86,9 @@ def quality(folder: Path) -> None:
     singles = (Path(__file__).parent.parent / "recsys_pipeline" / "sweep" / "sweeps" / "classic.toml").read_text()
     more = '[[models]]\nfamily = ["recent_items", "item_graph", "two_stage"]\n'
     retail.write_text(RETAIL.format(path=DATA / "online-retail" / "online_retail.csv.gz") + singles + more)
-    for own in (study, retail):
-        measure(*RECSYS, "run", own, "--json")
-        show("query", own, BOARD)
+    for path in (study, retail):
+        measure(*RECSYS, "run", path, "--json")
+        show("query", path, BOARD)
 
 
 if __name__ == "__main__":
