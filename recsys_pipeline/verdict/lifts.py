@@ -17,6 +17,8 @@ LIFT_COLUMNS = [
     *("queries", "p_value", "finding"),
 ]
 SPARED = ALPHA / 10  # the part of the error rate that bounds a corrected interval's length
+# In standard errors. Counts of hits often tie, and a lead of exactly 0 would shrink the interval to a point far below.
+LEAST_LEAD = 0.1
 
 
 def relative(values: Estimates, baseline: Estimates) -> Estimates:
@@ -92,7 +94,7 @@ def corrected_lift(winner: Estimates, rivals: Estimates, baseline: Estimates) ->
 
     def share_above(shift: float) -> float:
         """The chance of a result above the observed one, if the truth lay `shift` standard errors from it."""
-        start, end = max(min(floor, -1e-6) - shift, -reach), min(max(ceiling, 1e-6) - shift, reach)
+        start, end = max(min(floor, -LEAST_LEAD) - shift, -reach), min(max(ceiling, LEAST_LEAD) - shift, reach)
         tails = np.exp(log_ndtr(-np.array([start, -shift, end])))
         return (tails[1] - tails[2]) / (tails[0] - tails[2])
 
