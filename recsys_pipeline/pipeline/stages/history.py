@@ -23,10 +23,11 @@ def history(context: Context, key: str) -> Output[NoFacts]:
     facts, board = ranked.facts, ranked.table("leaderboard")["variant"].to_pylist()
     baseline = context.read(lifts).facts.baseline
     followed, scorer, test = {*board[:LEADERS], baseline}, Scorer(context, facts.kind), facts.objective.test or "logged"
+    last = context.windows()[-1].fold  # a later fold was cut from events that the study has since left out
     scored = [
         fold
         for fold in context.stored_keys(scorer.scoring.name)
-        if test in context.read(scorer.scoring, fold).facts.tests
+        if fold <= last and test in context.read(scorer.scoring, fold).facts.tests
     ]
     scored = [fold for fold in scored if scorer.can_judge(fold, facts.objective)]
     comparable = [fold for fold in scored if _is_cut_as_now(context, fold)]
