@@ -44,10 +44,10 @@ def test_a_log_without_times_gets_what_suits_it_or_a_cure(tmp_path):
     ("users", "items_each", "columns", "sweep", "repeats"),
     [
         (300, 3, ["time"], "repeat-purchases", True),
-        (300, 500, ["time"], "media", None),
-        (300, 500, ["time", "rating"], "media", None),
-        (300, 500, ["time", "event"], "sessions", None),
-        (300, 500, ["rating"], "untimed-ratings", None),
+        (300, 500, ["time"], "media", False),
+        (300, 500, ["time", "rating"], "media", False),
+        (300, 500, ["time", "event"], "sessions", False),
+        (300, 500, ["rating"], "untimed-ratings", False),
         (50, 3, ["time"], "quick", True),
     ],
 )
@@ -59,5 +59,5 @@ def test_init_picks_a_sweep_and_says_why(tmp_path, users, items_each, columns, s
     log[["user_id", "item_id", *columns]].to_csv(tmp_path / "log.csv", index=False)
     draft = draft_study(str(tmp_path / "log.csv"), tmp_path / "study.toml", {}, Store(tmp_path / "scratch"))
     written = tomllib.loads(draft.text())
-    assert (written["models"], written["split"].get("repeats")) == ([{"sweep": sweep}], repeats)
+    assert (written["models"], written["split"]["repeats"]) == ([{"sweep": sweep}], repeats)
     assert f'so the sweep is "{sweep}"' in draft.text()
