@@ -72,7 +72,7 @@ class Ui:
 @pytest.fixture(autouse=True)
 def plain_page(monkeypatch):
     """Drawing the report would take most of these tests' time."""
-    monkeypatch.setattr(page, "build_page", lambda results: page.Page(results.facts.leader, {}))
+    monkeypatch.setattr(page, "build_page", lambda results: results.facts.leader)
 
 
 def leak_into(monkeypatch, *folds):

@@ -16,7 +16,7 @@ class Mine({name}):
 
 
 def test_two_studies_join_a_host_and_leave_its_state_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "build_page", lambda results: page.Page(results.title, {}))
+    monkeypatch.setattr(page, "build_page", lambda results: results.title)
     for name, family in (
         ("shop", {"module": "ease", "name": "Ease"}),
         ("films", {"module": "popular", "name": "Popular"}),

@@ -38,9 +38,7 @@ def test_the_holdout_is_scored_only_after_freezing(tmp_path):
     assert recsys("freeze", study).returncode == 0
     project = build(study)
     assert (
-        intact(project)
-        and not exploratory(project)
-        and project.require("leaderboard").details["holdout"] == "confirmed"
+        intact(project) and not exploratory(project) and project.require("leaderboard").details["holdout"] == "scored"
     )
     assert select(project, "SELECT event FROM seal_log") == [("frozen",), ("opened",)]
     with pytest.raises(UserError, match="cannot be frozen again"):

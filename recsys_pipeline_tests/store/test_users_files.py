@@ -20,7 +20,7 @@ THEIRS = ["manifests/prod/deploy.json", "report.html", "files/invoices/march.pdf
 @pytest.fixture(scope="module", autouse=True)
 def plain_page():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(page, "build_page", lambda results: page.Page(results.facts.leader, {}))
+        patch.setattr(page, "build_page", lambda results: results.facts.leader)
         yield
 
 
