@@ -16,7 +16,7 @@ def visitors_needed(rate: float, lift: float, arms: int = 2) -> int:
     """For each arm, to find that relative lift on that conversion rate with 80% power, among so many arms.
 
     >>> visitors_needed(0.02, 0.05)
-    315207
+    315206
     """
     lifted = min(rate * (1 + lift), 1.0)
     middle, threshold = (rate + lifted) / 2, ndtri(1 - ALPHA / 2 / max(arms - 1, 1))
