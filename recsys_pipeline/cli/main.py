@@ -40,19 +40,26 @@ def main() -> None:
         sys.exit(2 if isinstance(error, FileNotFoundError | PermissionError) else 1)
 
 
-def _is_interrupt(error: BaseException | None) -> bool:
+def _chain(error: BaseException | None, with_context: bool = False) -> list[BaseException]:
+    """The error and its causes, once each: Dagster raises a step's error again, which makes it its own cause."""
+    chain: list[BaseException] = []
+    while error and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or (error.__context__ if with_context else None)
+    return chain
+
+
+def _is_interrupt(error: BaseException) -> bool:
     """Ctrl-C, which Typer, Dagster and DuckDB each turn into an error of their own."""
-    while error:
-        if isinstance(error, KeyboardInterrupt) or type(error).__name__ == "DagsterExecutionInterruptedError":
-            return True
-        error = error.__cause__ or error.__context__
-    return False
+    return any(
+        isinstance(cause, KeyboardInterrupt) or type(cause).__name__ == "DagsterExecutionInterruptedError"
+        for cause in _chain(error, with_context=True)
+    )
 
 
-def _system_failure(error: BaseException | None) -> str | None:
+def _system_failure(error: BaseException) -> str | None:
     """A full disk or a missing permission, which Arrow, DuckDB and SQLite each report in their own way."""
-    while error:
-        if isinstance(error, OSError) or type(error).__name__ in ("IOException", "OperationalError"):
-            return str(error).splitlines()[0]
-        error = error.__cause__
+    for cause in _chain(error):
+        if isinstance(cause, OSError) or type(cause).__name__ in ("IOException", "OperationalError"):
+            return str(cause).splitlines()[0]
     return None
