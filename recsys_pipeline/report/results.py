@@ -76,7 +76,8 @@ class Results:
 
     @cached_property
     def offline(self) -> pd.DataFrame:
-        return offline_table(self._metrics("view IN ('full', 'iqr')"), self.test)
+        """The metrics of lists. Those of rankers have no k."""
+        return offline_table(self._metrics("view IN ('full', 'iqr') AND k IS NOT NULL"), self.test)
 
     @cached_property
     def featured(self) -> list[str]:
