@@ -13,7 +13,11 @@ folds = 1
 holdout = false
 
 [[models]]
-family = ["als", "item_knn", "ease", "slim", "session_knn", "random", "two_stage"]
+family = ["als", "ease", "slim", "session_knn", "random", "two_stage"]
+
+[[models]]
+family = "item_knn"
+neighbours = 15  # the demo's baseline
 """
 
 if __name__ == "__main__":
