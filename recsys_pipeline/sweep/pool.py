@@ -16,6 +16,7 @@ from recsys_pipeline.models.base import Model, usable_gpus
 from recsys_pipeline.models.devices import Gpu
 from recsys_pipeline.study.compute import Compute
 from recsys_pipeline.sweep.tasks import Task
+from recsys_pipeline.sweep.template import worker_context
 from recsys_pipeline.sweep.variants import Variant
 from recsys_pipeline.sweep.worker import Outcome, out_of_time, run_trial, start_worker, warm_up
 
@@ -34,10 +35,10 @@ class _Process:
         self._start()
 
     def _start(self) -> None:
-        # After a fork, LightGBM hangs and numba aborts.
-        gpu = self.gpu.id if self.gpu else None
-        self._executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_worker, (gpu,))
+        # Even a model that asks for cuda:0 gets the GPU that it was lent.
+        gpu = {"CUDA_VISIBLE_DEVICES": self.gpu.id} if self.gpu else {}
         with _STARTING:
+            self._executor = ProcessPoolExecutor(1, worker_context(), start_worker, ({**os.environ, **gpu},))
             others = set(multiprocessing.active_children())
             self._ready = self._executor.submit(warm_up, self.runtime)
             self._children = set(multiprocessing.active_children()) - others
@@ -85,11 +86,9 @@ class LocalPool:
         self.closed = False
 
     def warm(self) -> None:
-        """Start the workers now, so that their imports overlap with reading the log."""
-        with self._changed:
-            started = [_Process("numpy") for _ in range(self.workers - len(self._all))]
-            self._all += started
-            self._idle += started
+        """Have the workers' libraries loaded while the log is read."""
+        with _STARTING:
+            worker_context()
 
     def shortage(self, model: Model[Any], memory: int) -> str | None:
         """Why a trial that needs this much can never run, if so."""

@@ -97,10 +97,10 @@ def warm_up(runtime: str) -> None:
     pa.array([0])
 
 
-def start_worker(gpu: str | None) -> None:
+def start_worker(environment: dict[str, str]) -> None:
     """Leave Ctrl-C and stdout to the parent, and never outlive it."""
-    if gpu is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu  # so that even a model that asks for cuda:0 gets this one
+    os.environ.clear()  # a fork has the variables of the template's start
+    os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
     parent = multiprocessing.parent_process()
