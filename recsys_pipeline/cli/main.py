@@ -1,5 +1,7 @@
 """The commands by name, and how their errors reach the user."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -22,6 +24,9 @@ for name in ("demo", "init", "run", "ui", "query", "evaluate", "align", "freeze"
 
 
 def main() -> None:
+    # The libraries make a million objects that live to the end, and looking through them took a sixth of a small run.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Piped results are files, which must hold every id whatever the locale. A terminal gets what it can show.
         sys.stdout.reconfigure(encoding=sys.stdout.encoding if sys.stdout.isatty() else "utf-8", errors="replace")

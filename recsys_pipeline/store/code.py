@@ -1,6 +1,7 @@
 """The version of the code behind a result: a module, all that it imports, and the releases of its libraries."""
 
 import ast
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -94,11 +95,10 @@ def library_release(name: str) -> str | None:
         return None
     try:
         return metadata.version(name)
-    except metadata.PackageNotFoundError:  # its distribution has another name, which is slow to look up
-        return " ".join(map(metadata.version, _distributions().get(name, []))) or None
-
-
-_distributions = cache(metadata.packages_distributions)
+    except metadata.PackageNotFoundError:  # its distribution has another name. `packages_distributions` takes a second
+        own_file = re.compile(rf"^{re.escape(name)}[/.]", re.MULTILINE)
+        owners = [found for found in metadata.distributions() if own_file.search(found.read_text("RECORD") or "")]
+        return " ".join(sorted(owner.version for owner in owners)) or None
 
 
 @cache
