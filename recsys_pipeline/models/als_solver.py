@@ -10,6 +10,7 @@ from recsys_pipeline.models.simd import LANES, broadcast, load, multiply_add, st
 __all__ = ["LANES", "solve_rows"]
 
 TINY = np.float32(1e-12)  # smaller numbers are zeroed, as their squares would be denormal and slow
+UNROLLED = (1, 2, 4)  # the usual widths, in registers. Each gets machine code of its own, with no loop over a vector
 
 
 @kernel(fastmath=True, error_model="numpy", inline="always")
@@ -21,61 +22,75 @@ def _dot(left: Floats, first: int, right: Floats, second: int, width: int) -> np
 
 
 @kernel(fastmath=True, error_model="numpy", inline="always")
-def _add_rows(
-    fixed: Floats, columns: Ints, start: int, end: int, scales: Floats, width: int, out: Floats, at: int
-) -> None:
-    """out += the sum of scales[n] * fixed[columns[n]], in two chains that the processor overlaps."""
+def _add_rows(fixed: Floats, starts: Ints, count: int, scales: Floats, width: int, out: Floats, at: int) -> None:
+    """out += the sum of scales[n] times the vector at starts[n], in two chains that the processor overlaps."""
     for lane in range(0, width, LANES):
         even, odd = load(out, at + lane), broadcast(0.0)
-        for entry in range(start, end - 1, 2):
-            even = multiply_add(broadcast(scales[entry - start]), load(fixed, columns[entry] * width + lane), even)
-            row = load(fixed, columns[entry + 1] * width + lane)
-            odd = multiply_add(broadcast(scales[entry + 1 - start]), row, odd)
-        if (end - start) % 2:
-            even = multiply_add(broadcast(scales[end - 1 - start]), load(fixed, columns[end - 1] * width + lane), even)
+        for pair in range(count // 2):
+            even = multiply_add(broadcast(scales[2 * pair]), load(fixed, starts[2 * pair] + lane), even)
+            odd = multiply_add(broadcast(scales[2 * pair + 1]), load(fixed, starts[2 * pair + 1] + lane), odd)
+        if count % 2:
+            even = multiply_add(broadcast(scales[count - 1]), load(fixed, starts[count - 1] + lane), even)
         store(out, at + lane, multiply_add(broadcast(1.0), even, odd))
 
 
-@kernel(fastmath=True, error_model="numpy")
 def solve_rows(rows: tuple[Ints, Ints, Floats], alpha: np.float32, fixed: Floats, solution: Floats, steps: int) -> None:
     """Improve each row x of `solution` towards (I + sum of (c - 1) y y') x = sum of c y, over its entries."""
+    registers = solution.shape[1] // LANES
+    _solve_rows(rows, alpha, fixed, solution, steps, (0,) * (registers if registers in UNROLLED else 0))
+
+
+@kernel(fastmath=True, error_model="numpy")
+def _solve_rows(
+    rows: tuple[Ints, Ints, Floats],
+    alpha: np.float32,
+    fixed: Floats,
+    solution: Floats,
+    steps: int,
+    registers: tuple[int, ...],
+) -> None:
+    """A tuple's length is part of its type. So unless `registers` is empty, the compiler knows the width."""
     offsets, columns, weights = rows
-    width, one = solution.shape[1], np.float32(1)
-    scales = np.empty(np.diff(offsets).max(), np.float32)
+    width, one = LANES * len(registers) if len(registers) else solution.shape[1], np.float32(1)
+    longest = np.diff(offsets).max()
+    scales, confidences = np.empty(longest, np.float32), np.empty(longest, np.float32)
+    starts = np.empty(longest, np.intp)  # of the row's vectors in `fixed`
     residual, direction, product = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
     is_identity = alpha == one and (weights == one).all()
     for row in range(len(solution)):
-        start, end = offsets[row], offsets[row + 1]
-        if is_identity or start == end:
+        first, count, at = np.uintp(offsets[row]), offsets[row + 1] - offsets[row], row * width
+        for entry in range(count):
+            starts[entry] = columns[first + np.uintp(entry)] * width
+            confidences[entry] = alpha * weights[first + np.uintp(entry)]
+        if is_identity or count == 0:
             solution[row] = 0
-            _add_rows(fixed, columns, start, end, weights, width, solution, row * width)
+            _add_rows(fixed, starts, count, confidences, width, solution, at)
         else:
-            for entry in range(start, end):
-                confidence = alpha * weights[entry]
-                predicted = _dot(fixed, columns[entry] * width, solution, row * width, width)
-                scales[entry - start] = confidence - (confidence - one) * predicted
+            for entry in range(count):
+                predicted = _dot(fixed, starts[entry], solution, at, width)
+                scales[entry] = confidences[entry] - (confidences[entry] - one) * predicted
             for lane in range(width):
                 residual[lane] = -solution[row, lane]
-            _add_rows(fixed, columns, start, end, scales, width, residual, 0)
-            direction[:] = residual
+            _add_rows(fixed, starts, count, scales, width, residual, 0)
+            for lane in range(0, width, LANES):
+                store(direction, lane, load(residual, lane))
             norm = _dot(residual, 0, residual, 0, width)
             for step in range(steps):
                 if norm < TINY * TINY:
                     break
                 curvature = _dot(direction, 0, direction, 0, width)
-                for entry in range(start, end):
-                    along = _dot(fixed, columns[entry] * width, direction, 0, width)
-                    scales[entry - start] = (alpha * weights[entry] - one) * along
-                    curvature += scales[entry - start] * along
+                for entry in range(count):
+                    along = _dot(fixed, starts[entry], direction, 0, width)
+                    scales[entry] = (confidences[entry] - one) * along
+                    curvature += scales[entry] * along
                 length = broadcast(norm / curvature)
                 for lane in range(0, width, LANES):
-                    at = row * width + lane
-                    store(solution, at, multiply_add(length, load(direction, lane), load(solution, at)))
+                    store(solution, at + lane, multiply_add(length, load(direction, lane), load(solution, at + lane)))
                 if step == steps - 1:
                     break
                 for lane in range(0, width, LANES):
                     store(product, lane, load(direction, lane))
-                _add_rows(fixed, columns, start, end, scales, width, product, 0)
+                _add_rows(fixed, starts, count, scales, width, product, 0)
                 back = broadcast(-norm / curvature)
                 for lane in range(0, width, LANES):
                     store(residual, lane, multiply_add(back, load(product, lane), load(residual, lane)))

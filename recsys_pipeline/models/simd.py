@@ -64,7 +64,8 @@ def broadcast(typing: Any, value: Any) -> Any:
 @intrinsic
 def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fadd(builder.fmul(values[0], values[1], flags=["contract"]), values[2], flags=["contract"])
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        return builder.call(get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32"), values)
 
     return _LANES(_LANES, _LANES, _LANES), generate
 
