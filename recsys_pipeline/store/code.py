@@ -25,7 +25,16 @@ class Module(NamedTuple):
 
 def source_version(*modules: str) -> str:
     """Changes with any of `sources`."""
+    tops = {name.partition(".")[0] for name in modules}
+    is_ours = tops - sys.stdlib_module_names <= {PACKAGE.name}
+    return (_version_in_this_package if is_ours else _version)(modules)
+
+
+def _version(modules: tuple[str, ...]) -> str:
     return fingerprint({name: module.version for name, module in sources(*modules).items()})
+
+
+_version_in_this_package = cache(_version)
 
 
 def sources(*modules: str) -> dict[str, Module]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from pydantic_core import to_jsonable_python
 
 PACKAGE = Path(__file__).parent.parent
 DIGEST_LENGTH = 32
+
+_digests: dict[tuple[object, ...], str] = {}
 
 
 def fingerprint(*parts: object) -> str:
@@ -18,14 +21,23 @@ def fingerprint(*parts: object) -> str:
 
 def file_digest(path: str | Path) -> str:
     """The hash of a file's content. A process reads each version of a file once."""
-    status = Path(path).stat()
-    return _digest(str(path), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    if (version := _version(path)) not in _digests:
+        with open(path, "rb") as file:
+            _digests[version] = hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+    return _digests[version]
 
 
-@cache
-def _digest(path: str, version: tuple[int, ...]) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+def move_with_digest(source: Path, target: Path) -> None:
+    """Rename a file that nobody else writes, without having to read it again."""
+    digest = file_digest(source)
+    del _digests[_version(source)]
+    source.replace(target)
+    _digests[_version(target)] = digest
+
+
+def _version(path: str | Path) -> tuple[object, ...]:
+    status = os.stat(path)
+    return str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @cache

@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.store.fingerprint import DIGEST_LENGTH, file_digest
+from recsys_pipeline.store.fingerprint import DIGEST_LENGTH, file_digest, move_with_digest
 from recsys_pipeline.store.manifest import Manifest, StoredFile
 
 FORMAT_VERSION = 1
@@ -197,5 +197,5 @@ class Store:
     def _keep(self, scratch: Path, kind: str, suffix: str, rows: int) -> StoredFile:
         name = f"files/{kind.lstrip('_')}/{file_digest(scratch)}{suffix}"
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-        scratch.replace(self.root / name)
+        move_with_digest(scratch, self.root / name)
         return StoredFile(name=name, rows=rows)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 from recsys_pipeline.arrays import Floats, Ints, Mask
@@ -59,6 +58,8 @@ def calibration_rows(earlier: Scored, test: Scored) -> Iterator[dict[str, object
 
 
 def _line(design: Floats, label: Mask, prior: Floats, pull: float, slope: tuple[int, int] | None = None) -> Floats:
+    from scipy.optimize import minimize  # slow to load, and few studies need it
+
     sign, rows = np.where(label, 1, -1), max(len(label), 1)
 
     def loss(line: Floats) -> tuple[float, Floats]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.special import log_ndtr
 
 from recsys_pipeline.arrays import Floats
@@ -97,6 +96,8 @@ def corrected_lift(winner: Estimates, rivals: Estimates, baseline: Estimates) ->
         start, end = max(min(floor, -LEAST_LEAD) - shift, -reach), min(max(ceiling, LEAST_LEAD) - shift, reach)
         tails = np.exp(log_ndtr(-np.array([start, -shift, end])))
         return (tails[1] - tails[2]) / (tails[0] - tails[2])
+
+    from scipy.optimize import brentq  # slow to load
 
     tail = (ALPHA - SPARED) / 2 / (1 - SPARED)
     shifts = [brentq(lambda x, share=share: share_above(x) - share, -reach, reach) for share in (0.5, tail, 1 - tail)]

@@ -21,7 +21,7 @@ from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.pipeline.stages.recommenders import load_lists
 from recsys_pipeline.pipeline.stages.search import load_variants
 from recsys_pipeline.splits.fold import Fold
-from recsys_pipeline.sql import connect, literals, scalar
+from recsys_pipeline.sql import literals, reader, scalar
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.study.evaluation import Evaluation, Objective
 from recsys_pipeline.sweep.variants import variant_id
@@ -117,7 +117,7 @@ def offline_values(context: Context, test: str | None) -> pd.DataFrame:
 
 def check_denominators(table: pa.Table, fold: Fold) -> Check:
     """Counts the fold's own tables, apart from the engine. Only views that drop targets may lose queries."""
-    with connect() as db:
+    with reader() as db:
         db.register("metrics", table)
         db.register("targets", fold.tables["targets"])
         db.register("queries", fold.tables["queries"])
