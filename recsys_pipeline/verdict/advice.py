@@ -13,6 +13,7 @@ from recsys_pipeline.verdict.plan import Arm
 OPENING = ("choice", "lift", "holdout", "next")  # the topics with which the report opens
 EXAMPLE_RATE = 0.02
 MOST_NAMED = 3
+LEAST_GAIN = 0.0005  # anything less would read as 0.0%
 
 CHOICES: dict[Reason, str] = {
     "ahead": "A/B test {candidates} against {baseline}.",
@@ -174,9 +175,12 @@ def arm_reason(arm: Arm, chance_best: float, tested: bool, overlap: float) -> st
         return (
             f"{arm.variant} has the best forecast of the candidates, and a {chance_best:.0%} chance to be best.{again}"
         )
+    adds = f"and adds {arm.gain:.1%} to the expected best result"
+    if arm.gain < LEAST_GAIN:
+        adds = "but adds almost nothing to the expected best result, so its visitors may be better spent on those"
     return (
-        f"{arm.variant} is the likeliest to do better than the arms before it, and adds {arm.gain:.1%} to the expected "
-        f"best result. It shares at most {overlap:.0%} of its lists with any of them."
+        f"{arm.variant} is the likeliest to do better than the arms before it, {adds}. "
+        f"It shares at most {overlap:.0%} of its lists with any of them."
     )
 
 

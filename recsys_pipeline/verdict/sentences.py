@@ -1,6 +1,6 @@
 """The statistics behind the decision, in plain sentences."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -68,7 +68,8 @@ def evidence_sentence(alignment: StudyAlignment | None, objective: Objective, in
             "add A/B results or a random test under [online]."
         )
     best = alignment.objective.model_copy(update={"test": None})
-    text = f"{alignment.source} of {alignment.variants} variants agree best with {best}"
+    counted = "variants" if alignment.experiments == 1 else f"arms in {alignment.experiments} experiments"
+    text = f"{alignment.source} of {alignment.variants} {counted} agree best with {best}"
     text += f" (Spearman {alignment.spearman:.2f}, p = {alignment.p_value:.2g}), "
     text += "which luck does not explain." if alignment.verdict == "supported" else "but that could be luck."
     if in_use or (best.metric, best.k, best.iqr_coef) == (objective.metric, objective.k, objective.iqr_coef):
@@ -102,6 +103,13 @@ def repeats_sentence(removed: int, kept: int, outside: Mapping[str, tuple[int, i
     return f"Items that a user has had before do not count, which removed {listing(parts, 4)}."
 
 
+def noise_sentence(pairs: Sequence[Sequence[str]]) -> str:
+    example = " and ".join(pairs[0])
+    if len(pairs) == 1:
+        return f"Online, {example} differ within noise."
+    return f"Online, {len(pairs)} pairs of arms differ within noise, such as {example}."
+
+
 def alignment_sentences(found: AlignmentSummary) -> Iterator[str]:
     def name(configuration: Configuration) -> str:
         view = "full test" if configuration.iqr_coef is None else f"debiased at {configuration.iqr_coef:g}"
@@ -121,7 +129,7 @@ def alignment_sentences(found: AlignmentSummary) -> Iterator[str]:
         share = found.held_out_agreement
         yield f"A variant that was left out lands on the right side of another {share:.0%} of the time."
     if noisy := found.within_noise:
-        yield f"{len(noisy)} pairs of arms differ within noise online, such as {' and '.join(noisy[0])}."
+        yield noise_sentence(noisy)
     if left := found.unconverged:
         yield f"Left out, because they score far below the best: {', '.join(left[:5])}" + (
             ", and more." if left[5:] else "."

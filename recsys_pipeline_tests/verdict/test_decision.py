@@ -40,10 +40,10 @@ def forecast(*values, tested=True):
     return Forecast([f"v{at}" for at in range(len(values))], np.array(values), draws, np.full(len(values), tested))
 
 
-def said(decision, holdout="none"):
+def said(decision, holdout="none", in_study=True):
     facts = rank_variants("recommender", Objective(), *[evidence([1, 1], 5)] * 2, None, 0).facts
     facts = facts.model_copy(update={"holdout": holdout, "holdout_leader": "v0"})
-    return " ".join(text for _, text in advice.decision_sentences(decision, facts))
+    return " ".join(text for _, text in advice.decision_sentences(decision, facts, in_study=in_study))
 
 
 AHEAD, LEVEL, BEHIND = [0.5, 0.6, 0.3], [0.5, 0.5, 0.3], [0.5, 0.4, 0.3]

@@ -15,6 +15,7 @@ from recsys_pipeline.pipeline.stages.search import load_variants
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.alignment import StudyAlignment
 from recsys_pipeline.verdict.bootstrap import bootstrap, by_user
+from recsys_pipeline.verdict.sentences import noise_sentence
 
 
 @stage("study", "verdict", applies=lambda study: study.online is not None)
@@ -34,9 +35,8 @@ def alignment(context: Context, key: str) -> Output[StudyAlignment]:
     summary, configurations = found
     row = {name: value for name, value in summary.model_dump().items() if not isinstance(value, list)}
     output = Output({"alignment": pd.DataFrame([row]), "alignment_configurations": configurations}, summary)
-    if noisy := summary.within_noise:
-        example = " and ".join(noisy[0])
-        output.warnings.append(f"Online, {len(noisy)} pairs of arms differ within noise, such as {example}.")
+    if summary.within_noise:
+        output.warnings.append(noise_sentence(summary.within_noise))
     if summary.unconverged:
         output.warnings.append(
             f"Alignment leaves out {len(summary.unconverged)} variants that score far below the best."

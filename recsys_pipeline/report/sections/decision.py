@@ -70,8 +70,6 @@ def _overall(results: Results) -> pd.DataFrame:
 def _by_segment(rows: pd.DataFrame) -> Iterator[Block]:
     rows = rows.assign(part=rows.segment + ": " + rows.level)
     if rows.lift.notna().any():
-        caption = (
-            "Lift in each segment. A colour marks a finding that holds after allowing for all that were looked at."
-        )
-        yield lift_chart(rows[rows.lift.notna()], "part", caption)
+        caption = f"The lift of {rows.variant.iloc[0]} in each segment. A colour marks a finding that holds after "
+        yield lift_chart(rows[rows.lift.notna()], "part", caption + "allowing for all that were looked at.")
     yield table(rows, "segment", "level", *LIFT_COLUMNS, percents=PERCENTS)
