@@ -26,7 +26,7 @@ def rng(request):
 
 
 def sparse(rng, rows=30, columns=40, density=0.15):
-    return random_array((rows, columns), density=density, format="csr", dtype=np.float32, rng=rng)
+    return random_array((rows, columns), density=density, format="csr", dtype=np.float32, random_state=rng)
 
 
 def awkward_scores(rng, shape):
