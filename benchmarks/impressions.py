@@ -73,7 +73,9 @@ if __name__ == "__main__":
         views = {view: IMPRESSION_VIEWS[view].per_query(found.sums[10]) for view in ("direct", "dr")}
         offline = [OfflineEstimate(bootstrap(*values, draws=500), BIAS[view]) for view, values in views.items()]
         sample = tops[:, :: len(pools) // 500 + 1]
-        alike = likeness(rng.random((480, 150)), rng.random((12, 150)), sample, np.ones(150, bool))
+        alike = likeness(
+            rng.random((480, 150)), rng.random((12, 150)), rng.random((3, 150)), sample, np.ones(150, bool)
+        )
         forecaster = Forecaster(NAMES, offline, alike)
         forecaster.checks(online), overlaps(sample), plan(forecaster.forecast(online), 4)
     print(f"{len(shown.user):,} impressions, {len(pools):,} queries")

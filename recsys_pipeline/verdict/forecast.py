@@ -21,7 +21,8 @@ from recsys_pipeline.verdict.bootstrap import ALPHA, Estimates
 
 DRAWS = 4000
 # How far each kind of offline estimate is from the truth beyond its sampling noise, as a share of the best value.
-BIAS = {"logged": 0.2, "direct": 0.07, "dr": 0.07, "unbiased": 0.07}
+BIAS = {"logged": 0.3, "direct": 0.07, "dr": 0.07, "unbiased": 0.07}
+SHARED_BIAS = 0.08  # that no further offline estimate removes: all count positives, and none counts what follows
 SINGULARITY, SHORTFALL_DOUBT = 0.01, 0.12
 # No study knows these, so the forecast averages over them by how well each explains the online results.
 SLOPES = np.geomspace(0.02, 2.5, 13)  # online lift for each unit of offline lift
@@ -82,6 +83,7 @@ class Forecaster:
             gain = np.linalg.solve(self._covariance + error + LEVEL_VARIANCE, self._covariance).T
             self._mean = self._mean + gain @ (seen - self._mean)
             self._covariance = self._covariance - gain @ self._covariance
+        self._covariance = self._covariance + SHARED_BIAS**2 * likeness
         # Each variant has a little that is its own, and a poor one more: its like were seldom looked at closely.
         shortfall = np.clip(self._mean.max() - self._mean, 0, 1)
         self._covariance = self._covariance + np.diag((SINGULARITY + SHORTFALL_DOUBT * shortfall) ** 2)

@@ -10,7 +10,8 @@ from recsys_pipeline.arrays import Floats, Ints, Mask
 from recsys_pipeline.metrics.registry import LIST_METRICS
 from recsys_pipeline.verdict.tradeoffs import by_configuration, convergence, usual_metrics
 
-SHARES = {"hit metrics": 0.25, "traits": 0.12, "radial": 0.15, "overlap": 0.24, "spread": 0.24}
+# Popularity has a large share of its own, since a log's main doubt is whether it needs more debiasing or less.
+SHARES = {"popularity": 0.3, "hit metrics": 0.17, "traits": 0.08, "radial": 0.11, "overlap": 0.17, "spread": 0.17}
 LEAST_SPREAD = 0.05  # of a metric's mean. Among a few near-twins, a small difference must stay small.
 FURTHEST = 4.0  # standard deviations
 
@@ -18,22 +19,23 @@ FURTHEST = 4.0  # standard deviations
 def offline_likeness(offline: pd.DataFrame, names: Sequence[str], tops: Ints, converged_share: float) -> Floats:
     """`likeness`, from an `offline_table`."""
     table = by_configuration(usual_metrics(offline))[list(names)].dropna()
-    is_trait = table.index.get_level_values("metric").isin(list(LIST_METRICS))
+    metric, rows = table.index.get_level_values("metric"), table.to_numpy()
+    is_trait = metric.isin(list(LIST_METRICS))
     usual = convergence(offline, converged_share).set_index("variant").converged[list(names)].to_numpy()
-    return likeness(table.to_numpy()[~is_trait], table.to_numpy()[is_trait], tops, usual | ~usual.any())
+    return likeness(rows[~is_trait], rows[is_trait], rows[metric == "popularity"], tops, usual | ~usual.any())
 
 
-def likeness(hit_metrics: Floats, traits: Floats, tops: Ints, usual: Mask) -> Floats:
+def likeness(hit_metrics: Floats, traits: Floats, popularity: Floats, tops: Ints, usual: Mask) -> Floats:
     """Variants by variants, with about 1 on the diagonal.
 
-    The first two are configurations by variants, and `tops` is [variant, sampled query, place]. The `usual` variants,
-    which are those not far behind, set the scale.
+    The first three are configurations by variants, and `tops` is [variant, sampled query, place]. The `usual`
+    variants, which are those not far behind, set the scale.
     """
     by_hits, by_traits = _linear(_disagreements(hit_metrics, usual), usual), _linear(traits, usual)
     lengths = np.diagonal(by_hits + by_traits)
     radial = np.exp((2 * (by_hits + by_traits) - lengths - lengths[:, None]) / 2)
     parts = {"hit metrics": by_hits, "traits": by_traits, "radial": radial}
-    parts |= {"overlap": overlaps(tops), "spread": _spreads(tops)}
+    parts |= {"popularity": _linear(popularity, usual), "overlap": overlaps(tops), "spread": _spreads(tops)}
     return sum((share * parts[name] for name, share in SHARES.items()), np.zeros(radial.shape))
 
 
