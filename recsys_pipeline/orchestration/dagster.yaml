@@ -1,6 +1,10 @@
 telemetry:
   enabled: false
 
+# Otherwise the UI opens with a sign-up form for Dagster's newsletter.
+nux:
+  enabled: false
+
 # Capturing output would start helper processes for every run, and take the terminal from the progress bars.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
