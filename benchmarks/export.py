@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import measure, print_table
+from threadpoolctl import threadpool_limits
 
 from recsys_pipeline.models.als import Als, AlsConfig
 from recsys_pipeline.serving.fitted import LISTS, Fitted
@@ -66,7 +67,8 @@ def peer(model: Als, fold: Fold, folder: str) -> Callable[[], np.ndarray]:
     theirs, seen = AlternatingLeastSquares(model.config.factors), csr_matrix(fold.train.positives)
     theirs.user_factors, theirs.item_factors = model.user_factors, model.item_factors
     batches = np.array_split(np.arange(fold.train.n_users), max(1, fold.train.n_users // PEER_BATCH))
-    lists = [theirs.recommend(batch, seen[batch], N=K)[0] for batch in batches]
+    with threadpool_limits(1, "blas"):  # as implicit advises, since it has threads of its own
+        lists = [theirs.recommend(batch, seen[batch], N=K)[0] for batch in batches]
     return lambda: lists[0][:COMPARED].ravel()
 
 
