@@ -26,7 +26,7 @@ class FactorModel(Recommender[C]):
         if len(fresh := np.flatnonzero(np.diff(queries.context.offsets))):
             vectors[fresh] = self.fold_in(queries.positives[fresh])
         # BLAS rounds a single row or a tiny product in another way, and then near ties would be served in another order
-        # than they are exported.
+        # than they are exported. Its AVX2 kernels also round by a row's place, which no padding mends.
         rows = max(len(vectors), 2, SMALLEST_PRODUCT // len(self.item_factors))
         scores = (np.resize(vectors, (rows, vectors.shape[1])) @ self.item_factors.T)[: len(vectors)]
         scores[:, queries.train.popularity == 0] = NO_OPINION

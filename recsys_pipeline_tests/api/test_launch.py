@@ -69,10 +69,14 @@ def test_the_export_covers_every_user_and_the_last_day(exported):
 def test_the_export_equals_python_and_the_server(project, study, exported, variant):
     rows = exported[exported.variant == variant].reset_index(drop=True)
     pd.testing.assert_frame_equal(study.model(variant).recommend(rows.user_id, k=5), rows)
+    whole_lists = study.model(variant).recommend(rows.user_id, k=100).set_index(["user_id", "item_id"])
     client = TestClient(build_app(Service(fit_on_whole_log(project, variant), project.study)))
     for user, listed in list(rows.groupby("user_id"))[:20]:
         served = client.post("/recommend", json={"user_id": user, "k": 5}).json()["items"]
-        assert [item["item_id"] for item in served] == list(listed.item_id)
+        # With AVX2, BLAS rounds a row by its place in the batch, so items may swap where only rounding parts them.
+        assert [item["score"] for item in served] == pytest.approx(list(listed.score), abs=1e-6)
+        in_batch = whole_lists.loc[user].score
+        assert list(in_batch[[item["item_id"] for item in served]]) == pytest.approx(list(listed.score), abs=1e-6)
 
 
 def test_each_list_has_the_stock_of_its_time(project, study):
