@@ -20,7 +20,7 @@ from recsys_pipeline.verdict.query_values import QueryValues
 from recsys_pipeline.verdict.segments import segment_lifts
 from recsys_pipeline.verdict.tradeoffs import by_configuration, convergence, usual_metrics
 
-RUNS, VARIANTS, FAMILIES, USERS, SEGMENTS = 200, 150, 6, 400, 3
+RUNS, VARIANTS, FAMILIES, USERS, SEGMENTS = 1000, 150, 6, 400, 3
 GROUPS = SeedGroups([f"v{number}" for number in range(VARIANTS)], [[number] for number in range(VARIANTS)])
 USER_IDS = pa.array(map(str, range(USERS)))
 
