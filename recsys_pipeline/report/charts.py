@@ -12,10 +12,9 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#D
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, "#000000", GREY]
 ROW, BAR = 34, 11  # pixels for each row of a chart with names, and for its bar
 PERCENT = alt.Axis(format="%", tickCount=5)
-LINE, LETTERS = 14, 44  # a name wraps after so many letters, which fit a phone, onto lines of so many pixels
-MOST_LINES = 4
-WRAPPED = "[" + ", ".join(f"slice(datum.label, {at * LETTERS}, {(at + 1) * LETTERS})" for at in range(MOST_LINES)) + "]"
-WRAPPED = f"slice({WRAPPED}, 0, ceil(length(datum.label) / {LETTERS}))"
+LINE, MOST_LINES = 14, 4  # pixels for each line of a name, and the lines that are shown
+ONE_LINE = ".{1,40}$|.{1,39}[- ]|.{40}"  # as much as fits a phone, ending between words where it can
+WRAPPED = f"slice(split(trim(replace(datum.label, regexp('{ONE_LINE}', 'g'), '$&\\n')), '\\n'), 0, {MOST_LINES})"
 FINDINGS = {"ahead": "clearly ahead", "none": "no difference detected", "behind": "clearly behind"}
 FREE = alt.Scale(zero=False, padding=12)
 
@@ -46,7 +45,7 @@ def names(field: str = "variant", above: bool = True) -> alt.Y:
     y = alt.Y(f"{field}:N", sort=None, title=None)
     if not above:
         return y
-    lifted = alt.ExprRef(f"1 - {LINE} * min({MOST_LINES}, ceil(length(datum.label) / {LETTERS}))")
+    lifted = alt.ExprRef(f"1 - {LINE} * length({WRAPPED})")
     return y.axis(
         labelAlign="left",
         labelPadding=-2,
@@ -61,7 +60,7 @@ def names(field: str = "variant", above: bool = True) -> alt.Y:
 
 def rows_height(labels: pd.Series) -> int:
     """Of a chart that has a row for each of these `names`."""
-    further_lines = min(MOST_LINES - 1, (labels.str.len().max() - 1) // LETTERS)
+    further_lines = min(MOST_LINES, labels.str.count(ONE_LINE).max()) - 1
     return int(labels.nunique() * (ROW + LINE * further_lines) + 10)
 
 

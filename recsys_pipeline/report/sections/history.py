@@ -27,4 +27,4 @@ def history(results: Results) -> Iterator[Block]:
     )
     caption = "The baseline and the leaders on every week that was scored, with 95% intervals."
     yield chart(lines + bands, caption)
-    yield table(rows, "fold", "role", "variant", "value", "low", "high", "lift", "known_queries")
+    yield table(rows, "fold", "role", "variant", "value", "low", "high", "lift", "known_queries", percents=("lift",))
