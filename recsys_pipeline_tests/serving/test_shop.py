@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import duckdb
 import pyarrow as pa
 import pytest
 from fastapi.testclient import TestClient
@@ -93,6 +94,13 @@ def test_unknown_items_and_users_get_the_fallback_marked(shop, client):
     assert (
         client.get("/health").json()["status"] == "ok" and "/recommend" in client.get("/openapi.json").json()["paths"]
     )
+
+
+def test_the_values_of_a_request_cost_no_sql(client, monkeypatch):
+    monkeypatch.delattr(duckdb, "connect")
+    monkeypatch.delattr(duckdb.DuckDBPyConnection, "execute")
+    events = [{"item_id": "nothing", "value": value} for value in range(200)]
+    assert client.post("/recommend", json={"events": events}).status_code == 200
 
 
 @pytest.mark.parametrize(
