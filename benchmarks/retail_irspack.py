@@ -61,4 +61,4 @@ best = {}
 for variant in variants():
     value = evaluator.get_scores(model(**variant).learn(), [3, 5, 10])["ndcg@10"]
     best[variant["family"]] = max(best.get(variant["family"], 0), value)
-print(json.dumps(best))
+print(f"\n{json.dumps(best)}")  # its progress bar leaves a line open
