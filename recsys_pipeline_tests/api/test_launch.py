@@ -73,7 +73,9 @@ def test_the_export_equals_python_and_the_server(project, study, exported, varia
     client = TestClient(build_app(Service(fit_on_whole_log(project, variant), project.study)))
     for user, listed in list(rows.groupby("user_id"))[:20]:
         served = client.post("/recommend", json={"user_id": user, "k": 5}).json()["items"]
-        # With AVX2, BLAS rounds a row by its place in the batch, so items may swap where only rounding parts them.
+        # With AVX2, BLAS rounds a row by its place in the batch, so ALS may swap items that only rounding parts.
+        if variant != "als":
+            assert [item["item_id"] for item in served] == list(listed.item_id)
         assert [item["score"] for item in served] == pytest.approx(list(listed.score), abs=1e-6)
         in_batch = whole_lists.loc[user].score
         assert list(in_batch[[item["item_id"] for item in served]]) == pytest.approx(list(listed.score), abs=1e-6)
