@@ -1,6 +1,6 @@
-"""bert4rec and hstu beside RecTools' on MovieLens small, with the same split, size and training time on one thread.
+"""bert4rec and hstu beside RecTools' on MovieLens small, with the same split, width, depth and training time.
 
-RecTools trains until the seconds are spent. Ours gets as many epochs as a short fit says will fit in them.
+Each has one thread. RecTools trains until the seconds are spent. Ours gets the epochs that a short fit says will fit.
 """
 
 import argparse

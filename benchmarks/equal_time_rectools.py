@@ -40,7 +40,7 @@ def trainer() -> Trainer:
     return Trainer(max_epochs=-1, accelerator="cpu", callbacks=[StopWhenSpent()], **quiet)
 
 
-# RecTools trains on the end of each history alone. Lengths of 50 and 100, and a rate of 0.01, did worse.
+# RecTools trains on the end of each history alone. This is the best of five settings of length, batch and rate.
 size = {"n_blocks": 2, "n_heads": 2, "n_factors": 64, "session_max_len": 200, "batch_size": 32, "lr": 0.003}
 if family == "hstu":
     model = HSTUModel(**size, get_trainer_func=trainer)

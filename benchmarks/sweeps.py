@@ -2,6 +2,7 @@
 
 Each runs as a whole process on an empty store. The figure is the holdout value of the validation folds' leader.
 MovieLens has one fold and no holdout, so its leader comes from a second study, whose log lacks that fold's targets.
+Taobao has none either, and its leader is judged on the fold that chose it.
 """
 
 import re
@@ -20,13 +21,13 @@ LOGS = {
     "movielens": ["movielens-small/ratings.csv"],
     "taobao": ["taobao/UserBehavior.csv.gz", *TAOBAO.split()],  # items are too sparse in this sample
 }
-HOLDOUT = "(SELECT max(fold) FROM folds)"
+LAST_FOLD = "(SELECT max(fold) FROM folds)"
 LEADER = "SELECT first(variant ORDER BY rank) FROM leaderboard"
 VALUES = f"""SELECT variant, value FROM metrics
-WHERE fold = {HOLDOUT} AND metric = 'ndcg' AND k = 10 AND view = 'iqr' AND iqr_coef = 1.5"""
+WHERE fold = {LAST_FOLD} AND metric = 'ndcg' AND k = 10 AND view = 'iqr' AND iqr_coef = 1.5"""
 BUY_IT_AGAIN = f"""SELECT user_id, item_id, count(DISTINCT session_id) + epoch(max(time)) / 1e10 AS score FROM events
-WHERE time < (SELECT test_start FROM folds WHERE fold = {HOLDOUT}) GROUP BY ALL"""
-TARGETS = f"SELECT query_id AS user_id, item_id FROM targets WHERE fold = {HOLDOUT}"
+WHERE time < (SELECT test_start FROM folds WHERE fold = {LAST_FOLD}) GROUP BY ALL"""
+TARGETS = f"SELECT query_id AS user_id, item_id FROM targets WHERE fold = {LAST_FOLD}"
 
 
 def buy_it_again(study: Path) -> float:
@@ -64,4 +65,4 @@ def compare(log: str, folder: Path) -> list[list[object]]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         table = [row for log in sys.argv[1:] or LOGS for row in compare(log, Path(scratch))]
-    print_table(["log", "sweep", "leader", "ndcg@10 at 1.5 on the holdout", "seconds"], table)
+    print_table(["log", "sweep", "leader", "ndcg@10 at 1.5 on the last fold", "seconds"], table)
