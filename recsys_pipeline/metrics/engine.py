@@ -7,15 +7,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 from numba import config
-from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.metrics.credits import target_credits
-from recsys_pipeline.metrics.kernels import COLUMNS, add_credit, summarise
+from recsys_pipeline.metrics.deep_hits import add_deep_credit, with_deep_credit
+from recsys_pipeline.metrics.kernels import COLUMNS, PAP, PAUC, add_credit, count_credits, query_weights
 from recsys_pipeline.metrics.metric import CompiledMetric, CreditMetric
 from recsys_pipeline.metrics.registry import HIT_METRICS
-from recsys_pipeline.metrics.targets import Hits, Targets
+from recsys_pipeline.metrics.targets import AllHits, Hits, Targets, merge_hits
 from recsys_pipeline.metrics.views import View
 
 T = TypeVar("T")
@@ -71,31 +70,45 @@ class Totals:
 
     def __init__(self, targets: Targets, hits: Sequence[Hits], metrics: Sequence[str], ks: Sequence[int]) -> None:
         """`ks` must ascend."""
-        self._targets, self._hits, self._ks = targets, hits, ks
-        self._metrics = [HIT_METRICS[name] for name in metrics]
-        self._credited = [metric for metric in self._metrics if isinstance(metric, CreditMetric)]
-        self._hit_targets = [_hit_matrix(hits, len(targets), k) for k in ks] if self._credited else []
+        self._grid = _Grid(targets, metrics, ks)
+        self._hits, self._n_variants = self._grid.relevant(hits), len(hits)
 
     def of(self, view: View) -> tuple[Floats, Floats]:
         """The sums as [variant, k, metric], and each query's weight."""
-        targets, cutoffs = self._targets, np.asarray(self._ks, np.int64)
-        summary = summarise(targets.offsets, view.keep)
-        compiled = np.zeros((len(self._hits), 1, len(cutoffs), COLUMNS))
-        for found, out in zip(self._hits, compiled, strict=True):
-            add_credit(tuple(found), targets.offsets, view.keep, summary, cutoffs, out)  # type: ignore[arg-type]
-        sums = {m.name: compiled[:, 0, :, m.column] for m in self._metrics if isinstance(m, CompiledMetric)}
-        if self._credited:
-            credits = target_credits(self._credited, targets, view.keep, self._ks)
-            earned = np.stack([matrix @ credits[:, at] for at, matrix in enumerate(self._hit_targets)], axis=1)
-            sums |= {metric.name: earned[:, :, at] for at, metric in enumerate(self._credited)}
-        return np.stack([sums[metric.name] for metric in self._metrics], axis=2), summary[0]
+        return self._grid.sums(*self._hits, view, self._n_variants), query_weights(self._grid.offsets, view.keep)
 
 
-def _hit_matrix(hits: Sequence[Hits], n_targets: int, k: int) -> csr_array:
-    """Variants by targets: 1 for a hit in the top k."""
-    rows = [found.target[found.rank <= k] for found in hits]
-    offsets = np.cumsum([0, *map(len, rows)])
-    return csr_array((np.ones(offsets[-1]), np.concatenate(rows), offsets), shape=(len(hits), n_targets))
+class _Grid:
+    """Some metrics at some k, laid out as the kernels want them."""
+
+    def __init__(self, targets: Targets, metrics: Sequence[str], ks: Sequence[int]) -> None:
+        self.offsets, self._ks = targets.offsets, np.asarray(ks, np.int64)
+        wanted = [HIT_METRICS[name] for name in metrics]
+        credited = [metric for metric in wanted if isinstance(metric, CreditMetric)]
+        self._columns = [
+            metric.column if isinstance(metric, CompiledMetric) else COLUMNS + credited.index(metric)  # type: ignore[arg-type]
+            for metric in wanted
+        ]
+        counts = np.maximum(np.arange(np.diff(self.offsets).max(initial=0) + 3), 1)
+        further = [metric.per_hit(counts, k) for k in ks for metric in credited]
+        self._by_count = np.ascontiguousarray(np.column_stack([count_credits(counts, self._ks), *further]))
+        self._worth = np.empty((len(targets), len(credited)))
+        for column, metric in enumerate(credited):
+            self._worth[:, column] = metric.worth(targets)
+
+    def relevant(self, hits: Sequence[Hits]) -> tuple[AllHits, AllHits]:
+        """The hits in the top k, and those that `pauc` and `pap` read below it."""
+        deep_ks = self._ks if {PAUC, PAP} & set(self._columns) else self._ks[:0]
+        top = [found.rank <= self._ks[-1] for found in hits]
+        deep = [with_deep_credit(found.query, found.rank, deep_ks) for found in hits]
+        return merge_hits(hits, top, len(self.offsets) - 1), merge_hits(hits, deep, len(self.offsets) - 1)
+
+    def sums(self, top: AllHits, deep: AllHits, view: View, n_rows: int) -> Floats:
+        """[row, k, metric]"""
+        out = np.zeros((n_rows, len(self._ks), COLUMNS + self._worth.shape[1]))
+        add_credit(top, self.offsets, view.keep, self._by_count, self._worth, self._ks, out)
+        add_deep_credit(deep, self.offsets, view.keep, self._ks, out)
+        return out[:, :, self._columns]
 
 
 def hit_metrics(
@@ -138,16 +151,9 @@ def per_query(targets: Targets, hits: Sequence[Hits], view: View, metric: str, k
     definition, n_queries = HIT_METRICS[metric], len(targets.query_ids)
     if not definition.applies(targets):
         raise UserError(f"{metric} needs prices. Name log.columns.revenue or items.columns.price.")
-    summary, cutoffs = summarise(targets.offsets, view.keep), np.array([k], np.int64)
-    numerators = np.empty((len(hits), n_queries))
-    if isinstance(definition, CreditMetric):
-        credits = target_credits([definition], targets, view.keep, [k]).ravel()
-        for found, row in zip(hits, numerators, strict=True):
-            row[:] = np.bincount(found.query, credits[found.target] * (found.rank <= k), n_queries)
-        return PerQuery(numerators, summary[0])
-    assert isinstance(definition, CompiledMetric)
+    grid, numerators = _Grid(targets, [metric], [k]), np.empty((len(hits), n_queries))
+    queries = np.arange(n_queries, dtype=np.uint32)
     for found, row in zip(hits, numerators, strict=True):
-        out = np.zeros((n_queries, 1, COLUMNS))
-        add_credit(tuple(found), targets.offsets, view.keep, summary, cutoffs, out)  # type: ignore[arg-type]
-        row[:] = out[:, 0, definition.column]
-    return PerQuery(numerators, summary[0])
+        top, deep = (part._replace(row=np.repeat(queries, np.diff(part.offsets))) for part in grid.relevant([found]))
+        row[:] = grid.sums(top, deep, view, n_queries)[:, 0, 0]
+    return PerQuery(numerators, query_weights(targets.offsets, view.keep))

@@ -44,7 +44,7 @@ def _survivors(chances: Mapping[int, float]) -> Iterator[tuple[set[int], float]]
 
 
 def expected_metrics(items: Sequence[int], chances: Mapping[int, float], k: int) -> tuple[dict[str, float], float]:
-    """For `kernels.add_credit` and `kernels.summarise`: one query's numerators, and its weight."""
+    """For the kernels of `kernels` and `deep_hits`: one query's numerators, and its weight."""
     numerators: dict[str, float] = {}
     weight = 0.0
     for kept, probability in _survivors(chances):
@@ -55,7 +55,7 @@ def expected_metrics(items: Sequence[int], chances: Mapping[int, float], k: int)
 
 
 def credits(chances: Mapping[int, float], per_hit: Callable[[int], float]) -> list[float]:
-    """For `credits.expected_credits`: what each of one query's targets earns if it is hit."""
+    """For `credits.given_survival`: what each of one query's targets earns if it is hit."""
     subsets = list(_survivors(chances))
     return [sum(chance * per_hit(len(kept)) for kept, chance in subsets if item in kept) for item in chances]
 

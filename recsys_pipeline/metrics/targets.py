@@ -1,5 +1,6 @@
 """A test's targets as integers, and the ranks at which lists hit them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_pipeline.arrays import Floats, Ids, Ints, offsets_of, positions
+from recsys_pipeline.arrays import Floats, Ids, Ints, Mask, offsets_of, positions
 from recsys_pipeline.kernel import kernel
 
 
@@ -66,6 +67,34 @@ class Hits(NamedTuple):
     query: Ints
     rank: Ints  # from 1
     target: Ints
+
+
+class AllHits(NamedTuple):
+    """Several variants' hits, by query, then variant and then rank, so that a query's work serves them all."""
+
+    offsets: Ints  # of each query's hits
+    row: Ints  # of the result that each adds to
+    rank: Ints
+    target: Ints
+
+
+def merge_hits(hits: Sequence[Hits], chosen: Sequence[Mask], n_queries: int) -> AllHits:
+    """The chosen hits of each variant, whose number is their row."""
+    offsets = offsets_of(np.concatenate([own.query[mask] for own, mask in zip(hits, chosen, strict=True)]), n_queries)
+    merged, free = np.empty((3, offsets[-1]), np.uint32), offsets.copy()
+    for row, (own, mask) in enumerate(zip(hits, chosen, strict=True)):
+        _place_hits(own, mask, row, free, merged)
+    return AllHits(offsets, *merged)
+
+
+@kernel()
+def _place_hits(hits: Hits, chosen: Mask, row: int, free: Ints, merged: Ints) -> None:
+    """`free` has each query's next place in `merged`."""
+    queries, ranks, targets = hits
+    for hit, query in enumerate(queries):
+        if chosen[hit]:
+            merged[0, free[query]], merged[1, free[query]], merged[2, free[query]] = row, ranks[hit], targets[hit]
+            free[query] += 1
 
 
 @kernel()

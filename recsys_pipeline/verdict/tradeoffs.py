@@ -90,8 +90,8 @@ def sampling_sensitivity(
     assert objective.iqr_coef is not None
     coefs, folds = [objective.iqr_coef], []
     for debiaser, hits in tests:
-        reachable = [_within_reach(hits[name], objective) for name in variants]
-        folds.append((debiaser, Totals(debiaser.targets, reachable, [objective.metric], [objective.k])))
+        chosen = [hits[name] for name in variants]
+        folds.append((debiaser, Totals(debiaser.targets, chosen, [objective.metric], [objective.k])))
     known = sum(debiaser.targets.known for debiaser, _ in tests)
 
     def draw(seed: int) -> dict[str, object]:
@@ -103,9 +103,3 @@ def sampling_sensitivity(
         return {"seed": seed, "iqr_coef": coefs[0], "winner": winner, "queries": kept, "dropped_queries": known - kept}
 
     return pd.DataFrame(in_threads(draw, range(seeds)))
-
-
-def _within_reach(hits: Hits, objective: Objective) -> Hits:
-    """Hits below the k-th miss earn nothing in any view."""
-    higher = np.arange(len(hits.query)) - np.searchsorted(hits.query, hits.query)
-    return Hits(*(column[hits.rank - higher <= objective.k] for column in hits))

@@ -9,7 +9,7 @@ from scipy.stats import binom
 
 from recsys_pipeline.metrics import reference
 from recsys_pipeline.metrics.beyond import Catalogue, TopLists
-from recsys_pipeline.metrics.credits import expected_credits
+from recsys_pipeline.metrics.credits import count_survivors, given_survival
 from recsys_pipeline.metrics.engine import Totals, hit_metrics, per_query
 from recsys_pipeline.metrics.registry import HIT_METRICS
 from recsys_pipeline.metrics.targets import Targets
@@ -80,6 +80,28 @@ def test_a_query_with_5000_targets_is_exact(chance):
         assert found == pytest.approx(weights @ given_others, rel=1e-10)
 
 
+@pytest.mark.parametrize("gap", [0, 1e-13, 1e-8, 1e-7, 1e-5])
+@pytest.mark.parametrize("chance", [1e-4, 0.3, 0.5, 0.9999])
+def test_hits_of_almost_equal_chances_keep_their_digits(chance, gap):
+    targets, keep = targets_of([0] * 7, range(7)), chance * (1 + gap * np.arange(7))
+    lists = [[3, 0, 1, 9, 6], [6, 5, 4, 3, 2]]
+    hits, names = [targets.hits(np.array([items], np.int32)) for items in lists], ["map", "pauc", "pap"]
+    sums, _ = Totals(targets, hits, names, [4]).of(View("any", keep))
+    for items, found in zip(lists, sums, strict=True):
+        expected, _ = reference.expected_metrics(items, dict(enumerate(keep)), 4)
+        assert found[0] == pytest.approx([expected[name] for name in names], rel=1e-7)
+
+
+@pytest.mark.parametrize("chance", [0.0005, 0.01, 0.5, 0.9999])
+def test_a_second_hit_among_5000_targets_is_exact(chance):
+    targets, view = targets_of(np.zeros(5000, int), np.arange(5000)), View("any", np.full(5000, chance))
+    hits, others = targets.hits(np.array([[7, 8]], np.int32)), np.arange(4999)
+    weights = binom.pmf(others, 4998, chance)
+    one, both = chance * (1 - chance) * weights @ (1 / (1 + others)), chance**2 * weights @ (1 / (2 + others))
+    assert per_query(targets, [hits], view, "map", 2).numerators[0, 0] == pytest.approx(1.5 * one + 2 * both, rel=1e-9)
+    assert per_query(targets, [hits], view, "pauc", 1).numerators[0, 0] == pytest.approx(one + 2 * both, rel=1e-9)
+
+
 def test_pauc_reads_below_rank_k():
     targets = targets_of([0] * 6, range(6), n_items=10)
     hits = targets.hits(np.array([[7, 8, 0, 9, 1]], np.int32))
@@ -129,12 +151,16 @@ def test_the_other_kernels_equal_their_plain_versions(seed):
     targets = targets_of(np.repeat(np.arange(20), 6), rng.integers(0, 15, 120), 20, 15)
     lists = np.array([rng.permutation(np.arange(-1, 15))[:8] for _ in range(20)], np.int32)
     hits, members = targets.hits(lists), rng.random((15, 4)) < 0.4
-    keep, by_count = rng.choice([0, 1, 0.5, *rng.random(3)], len(targets)), rng.random((9, 1))
-    credits = expected_credits(targets.offsets, keep, by_count)[:, 0]
+    keep, by_count = rng.choice([0, 1, 0.5, *rng.random(3)], len(targets)), rng.random(18)
     for query, items in enumerate(lists.tolist()):
         rows = targets.query == query
         assert list(hits.rank[hits.query == query]) == reference.hit_ranks(items, set(targets.item[rows]))
-        assert credits[rows] == pytest.approx(reference.credits(dict(enumerate(keep[rows])), lambda n: by_count[n, 0]))
+        survivors, others = np.zeros(9), np.zeros(9)
+        certain, low, high = count_survivors(keep, *targets.offsets[query : query + 2], survivors)
+        credits = reference.credits(dict(enumerate(keep[rows])), lambda n: by_count[n])
+        for chance, credit in zip(keep[rows], credits, strict=True):
+            given_survival(survivors, low, high, chance, others)
+            assert others @ by_count[certain + (chance < 1) :][:9] == pytest.approx(credit)
     catalogue = Catalogue(rng.integers(0, 9, 15), 9, csr_array(members.astype(float)))
     top, categories = TopLists(lists, hits, targets, catalogue, [1, 5]), [set(np.flatnonzero(row)) for row in members]
     for k in top.ks:
