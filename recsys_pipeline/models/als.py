@@ -41,12 +41,20 @@ class Als(FactorModel[AlsConfig]):
 
     def fit(self, train: Training) -> None:
         users, items = (np.zeros((count, self._width), np.float32) for count in train.positives.shape)
-        start = np.random.default_rng(self.config.seed).standard_normal((len(items), self.config.factors), np.float32)
-        items[:, : self.config.factors] = 0.1 * start
-        for _ in range(self.config.iterations):
-            users = self._solve(train.positives, items, users, TRAINING_STEPS)
-            items = self._solve(train.positives_by_item, users, items, TRAINING_STEPS)
-        self.user_factors, self.item_factors = users, items
+        rng, factors = np.random.default_rng(self.config.seed), self.config.factors
+        items[:, :factors] = 0.1 * rng.standard_normal((len(items), factors), np.float32)
+        users = self._solve(train.positives, items, users, TRAINING_STEPS)
+        # From here on, an item without a positive has a vector of zeros, and changes nothing.
+        trained = np.flatnonzero(train.popularity)
+        by_user, by_item = train.positives, train.positives_by_item
+        if len(trained) < train.n_items:
+            by_user, by_item, items = by_user[:, trained], by_item[trained], items[trained]
+        items = self._solve(by_item, users, items, TRAINING_STEPS)
+        for _ in range(self.config.iterations - 1):
+            users = self._solve(by_user, items, users, TRAINING_STEPS)
+            items = self._solve(by_item, users, items, TRAINING_STEPS)
+        self.user_factors, self.item_factors = users, np.zeros((train.n_items, self._width), np.float32)
+        self.item_factors[trained] = items
 
     def fold_in(self, positives: csr_array) -> Floats:
         start = np.zeros((positives.shape[0], self._width), np.float32)

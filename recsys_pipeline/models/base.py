@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from recsys_pipeline.arrays import Floats
 from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.models.devices import Gpu, gpus
+from recsys_pipeline.models.products import Vectors
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 from recsys_pipeline.store.code import library_release, source_version
@@ -114,6 +115,16 @@ class Recommender(Model[C], ABC):
 
         A sparse array has no opinion where it stores nothing.
         """
+
+    def dot_product_vectors(self, queries: Queries) -> Vectors | None:
+        """Where `score` is their dot product, a large catalogue's lists are made from these, which is much quicker."""
+        return None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Vectors that a class inherits say nothing of scores that it has changed."""
+        super().__init_subclass__(**options)
+        if "score" in vars(cls) and "dot_product_vectors" not in vars(cls):
+            cls.dot_product_vectors = Recommender.dot_product_vectors  # type: ignore[method-assign]
 
     def restore(self, train: Training, state: State) -> None:
         self.fit(train)

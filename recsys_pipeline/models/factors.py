@@ -6,11 +6,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats
-from recsys_pipeline.models.base import NO_OPINION, C, Recommender, State
+from recsys_pipeline.models.base import C, Recommender, State
+from recsys_pipeline.models.products import Vectors
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
-
-SMALLEST_PRODUCT = 4096  # scores
 
 
 class FactorModel(Recommender[C]):
@@ -21,16 +20,14 @@ class FactorModel(Recommender[C]):
     def fold_in(self, positives: csr_array) -> Floats:
         """Vectors for queries that bring events of their own, such as new sessions."""
 
-    def score(self, queries: Queries) -> Floats:
+    def dot_product_vectors(self, queries: Queries) -> Vectors:
         vectors = self.user_factors[queries.user]
         if len(fresh := np.flatnonzero(np.diff(queries.context.offsets))):
             vectors[fresh] = self.fold_in(queries.positives[fresh])
-        # BLAS rounds a single row or a tiny product in another way, and then near ties would be served in another order
-        # than they are exported. Its AVX2 kernels also round by a row's place, which no padding mends.
-        rows = max(len(vectors), 2, SMALLEST_PRODUCT // len(self.item_factors))
-        scores = (np.resize(vectors, (rows, vectors.shape[1])) @ self.item_factors.T)[: len(vectors)]
-        scores[:, queries.train.popularity == 0] = NO_OPINION
-        return scores
+        return Vectors(vectors, self.item_factors, queries.train.popularity)
+
+    def score(self, queries: Queries) -> Floats:
+        return FactorModel.dot_product_vectors(self, queries).scores()
 
     def state(self) -> State:
         return {"users": self.user_factors, "items": self.item_factors}

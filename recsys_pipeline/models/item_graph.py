@@ -75,4 +75,4 @@ class ItemGraph(Recommender[ItemGraphConfig]):
         return total[0] + total[1]
 
     def score(self, queries: Queries) -> Scores:
-        return vote(self.starting_points(queries), self._all, self._all.items.shape[1])
+        return vote(self.starting_points(queries), self._all, self._all.items.shape[1], queries.train.n_items)

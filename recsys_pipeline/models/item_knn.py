@@ -13,6 +13,7 @@ from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 
 SHARED_NEIGHBOURS = 400  # found once, to serve every smaller count
+SHARED_UP_TO = 250_000  # trained items. For more, so many neighbours would take gigabytes
 
 
 class ItemKnnConfig(Config):
@@ -25,27 +26,32 @@ class ItemKnnConfig(Config):
 class ItemKnn(Recommender[ItemKnnConfig]):
     Config = ItemKnnConfig
     scores_sparsely = True
+    counts_untrained_items = False
 
     @property
     def shares(self) -> Hashable:
-        return "item_knn", self.config.weighting, self.config.k1, self.config.b, self._found
+        return "item_knn", self.config.weighting, self.config.k1, self.config.b, self._found(0)
 
-    @property
-    def _found(self) -> int:
-        return max(self.config.neighbours, SHARED_NEIGHBOURS)
+    def _found(self, trained_items: int) -> int:
+        return max(self.config.neighbours, SHARED_NEIGHBOURS if trained_items <= SHARED_UP_TO else 0)
 
     def memory(self, size: Size) -> int:
-        return 8 * size.items * min(self._found, size.items) + 32 * size.pairs
+        return 8 * size.items * min(self._found(size.items), size.items) + 32 * size.pairs
 
     def fit(self, train: Training) -> None:
+        self._trained = np.flatnonzero(train.popularity)
+        count = min(self._found(len(self._trained)), len(self._trained))
+
         def neighbours() -> Neighbours:
             by_item = _weighted(train.positives_by_item, self.config)
-            return nearest(by_item, by_item.T.tocsr(), min(self._found, train.n_items))
+            return nearest(by_item[self._trained], by_item.T.tocsr(), count)
 
-        self._neighbours = train.shared(self.shares, neighbours)
+        self._neighbours = train.shared((self.shares, count), neighbours)
 
     def score(self, queries: Queries) -> Scores:
-        return vote(queries.positives, self._neighbours, self.config.neighbours)
+        return vote(
+            queries.positives[:, self._trained], self._neighbours, self.config.neighbours, queries.train.n_items
+        )
 
 
 def _weighted(by_item: csr_array, config: ItemKnnConfig) -> csr_array:

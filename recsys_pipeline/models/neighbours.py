@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_pipeline.arrays import Floats, Ints, offsets_of
+from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.kernel import kernel
 from recsys_pipeline.models.selection import select_best, select_best_among
 from recsys_pipeline.models.sparse_scores import Sparse, is_large, parts
@@ -20,7 +20,7 @@ class Neighbours(NamedTuple):
 
     def matrix(self, n_columns: int) -> csr_array:
         found = self.items >= 0
-        offsets = offsets_of(np.nonzero(found)[0], len(found))
+        offsets = np.concatenate([[0], np.cumsum(np.count_nonzero(found, axis=1))])
         return csr_array((self.similarity[found], self.items[found], offsets), shape=(len(found), n_columns))
 
 
@@ -39,14 +39,17 @@ def nearest_vectors(vectors: Floats, count: int) -> Neighbours:
     return found
 
 
-def vote(liked: csr_array, neighbours: Neighbours, count: int) -> Floats | csr_array:
-    """Queries by items: what each query's items give to their first `count` neighbours."""
-    if not is_large(liked.shape[1]):
-        return _vote(parts(liked), neighbours.items, neighbours.similarity, count)
+def vote(liked: csr_array, neighbours: Neighbours, count: int, n_items: int) -> Floats | csr_array:
+    """Queries by items: what each query's items give to their first `count` neighbours.
+
+    The columns of `liked` are the rows of `neighbours`.
+    """
+    if not is_large(n_items):
+        return _vote(parts(liked), neighbours.items, neighbours.similarity, count, n_items)
     voters, columns = np.unique(liked.indices, return_inverse=True)
     ballots = Neighbours(neighbours.items[voters, :count], neighbours.similarity[voters, :count])
     weights = csr_array((liked.data.astype(np.float32), columns, liked.indptr), shape=(liked.shape[0], len(voters)))
-    return weights @ ballots.matrix(liked.shape[1])
+    return weights @ ballots.matrix(n_items)
 
 
 @kernel()
@@ -84,8 +87,8 @@ def _nearest(left: Sparse, right: Sparse, n_columns: int, count: int) -> tuple[I
 
 
 @kernel()
-def _vote(liked: Sparse, neighbours: Ints, similarity: Floats, count: int) -> Floats:
-    scores = np.zeros((len(liked[0]) - 1, len(neighbours)), np.float32)
+def _vote(liked: Sparse, neighbours: Ints, similarity: Floats, count: int, n_items: int) -> Floats:
+    scores = np.zeros((len(liked[0]) - 1, n_items), np.float32)
     for query in range(len(scores)):
         row = scores[query]
         for entry in range(liked[0][query], liked[0][query + 1]):

@@ -16,6 +16,7 @@ class PopularConfig(Config):
 class Popular(Recommender[PopularConfig]):
     Config = PopularConfig
     needs_positives = False
+    scores_sparsely = True  # its one row serves any number of queries
 
     def __init__(self, config: PopularConfig) -> None:
         super().__init__(config)

@@ -5,10 +5,11 @@ from collections.abc import Hashable
 import numpy as np
 from pydantic import PositiveInt
 from scipy.linalg import cholesky, eigh, solve_triangular
-from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats
-from recsys_pipeline.models.base import NO_OPINION, Config, Recommender, Size
+from recsys_pipeline.models.base import Config, Recommender, Size
+from recsys_pipeline.models.products import Vectors
+from recsys_pipeline.models.sparse_scores import parts, times_dense
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 
@@ -33,25 +34,27 @@ class PureSvd(Recommender[PureSvdConfig]):
         return max(self.config.factors, SHARED_FACTORS) * 5 // 4
 
     def memory(self, size: Size) -> int:
-        return 4 * min(self._width, size.items) * (size.users + 6 * size.items)
+        return 4 * min(self._width, size.items) * (size.users + 6 * size.items) + 8 * size.pairs
 
     def fit(self, train: Training) -> None:
-        vectors = train.shared(self.shares, lambda: singular_vectors(train.positives, self._width, self.config.seed))
+        vectors = train.shared(self.shares, lambda: singular_vectors(train, self._width, self.config.seed))
         self._vectors = np.ascontiguousarray(vectors[:, : self.config.factors])
 
+    def dot_product_vectors(self, queries: Queries) -> Vectors:
+        return Vectors(queries.positives @ self._vectors, self._vectors, queries.train.popularity)
+
     def score(self, queries: Queries) -> Floats:
-        scores = (queries.positives @ self._vectors) @ self._vectors.T
-        scores[:, queries.train.popularity == 0] = NO_OPINION
-        return scores
+        return PureSvd.dot_product_vectors(self, queries).scores()
 
 
-def singular_vectors(matrix: csr_array, width: int, seed: int) -> Floats:
+def singular_vectors(train: Training, width: int, seed: int) -> Floats:
     """The leading right singular vectors, by subspace iteration from a seeded start."""
-    width = min(width, *matrix.shape)
-    basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
+    by_user, by_item = parts(train.positives), parts(train.positives_by_item)
+    width = min(width, *train.positives.shape)
+    basis = np.random.default_rng(seed).standard_normal((train.n_items, width), np.float32)
     for _ in range(POWER_ITERATIONS):
-        basis = _orthonormal(matrix.T @ (matrix @ basis))
-    values, rotation = eigh(basis.T.astype(float) @ (matrix.T @ (matrix @ basis)))
+        basis = _orthonormal(times_dense(by_item, times_dense(by_user, basis)))
+    values, rotation = eigh(basis.T.astype(float) @ times_dense(by_item, times_dense(by_user, basis)))
     return basis @ rotation[:, values > 1e-6 * values[-1]][:, ::-1].astype(np.float32)
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.models.base import NO_OPINION, Recommender, Scores, Size
 from recsys_pipeline.models.interests import ages, decay
+from recsys_pipeline.models.products import Vectors
 from recsys_pipeline.models.wrapper import Wrapper
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import DAY, Histories, Training
@@ -58,6 +59,13 @@ class Recency(Wrapper):
         if self.needs_positives and is_cold.any() and isinstance(scores, np.ndarray):
             return np.where(is_cold[:, None], NO_OPINION, scores)
         return scores
+
+    def dot_product_vectors(self, queries: Queries) -> Vectors | None:
+        shown = self.shown_queries(queries)
+        vectors = self.inner.dot_product_vectors(shown)
+        if vectors and self.needs_positives:
+            return vectors._replace(has_opinion=np.diff(shown.positives.indptr) > 0)
+        return vectors
 
     def _cut(self, train: Training) -> _Recent:
         events, age = train.events.table, ages(train, train.events)

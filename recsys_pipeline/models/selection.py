@@ -5,7 +5,8 @@ import numpy as np
 from recsys_pipeline.arrays import Floats, Ints, Mask
 from recsys_pipeline.kernel import kernel
 
-CHUNK = 32
+CHUNK, WIDE_CHUNK = 32, 128
+EMPTY = np.iinfo(np.int64).min  # below every sort key
 
 
 @kernel()
@@ -18,6 +19,12 @@ def _sort_key(bits: int, item: int) -> int:
 @kernel()
 def _item(key: int) -> int:
     return 0x7FFFFFFF - (key & 0xFFFFFFFF)
+
+
+@kernel()
+def _score(key: int) -> np.float32:
+    size = np.int32(abs(key >> 32)).view(np.float32)
+    return size if key >= 0 else -size
 
 
 @kernel()
@@ -76,6 +83,35 @@ def select_best_among(scores: Floats, items: Ints, best: Ints) -> int:
     for place in range(size):
         best[place] = _item(heap[len(heap) - 1 - place])
     return size  # type: ignore[return-value]
+
+
+@kernel()
+def keep_best(scores: Floats, items: Ints, offsets: Ints, heaps: Ints, bars: Floats) -> None:
+    """Offer each row's scores of some further, higher items to its heap. `bars` has the score to beat."""
+    bits = scores.view(np.int32)
+    for row in range(len(scores)):
+        heap, own, bar = heaps[offsets[row] : offsets[row + 1]], scores[row], bars[row]
+        for start in range(0, len(items), WIDE_CHUNK):
+            first, last, above = np.uintp(start), np.uintp(min(start + WIDE_CHUNK, len(items))), np.int32(0)
+            for place in range(first, last):
+                above |= np.int32(own[place] > bar)
+            if not above:
+                continue
+            for place in range(first, last):
+                if own[place] > bar:
+                    _sift_down(heap, len(heap), 0, _sort_key(bits[row, place], items[place]))
+                    if heap[0] != EMPTY:
+                        bar = _score(heap[0])
+        bars[row] = bar
+
+
+@kernel()
+def kept_best(heaps: Ints) -> tuple[Floats, Ints]:
+    """The scores and the items in the heaps of `keep_best`. Only NaN scores leave a place empty."""
+    scores, items = np.empty(len(heaps), np.float32), np.empty(len(heaps), np.int32)
+    for place, key in enumerate(heaps):
+        scores[place], items[place] = (np.float32(np.nan), 0) if key == EMPTY else (_score(key), _item(key))
+    return scores, items
 
 
 @kernel()

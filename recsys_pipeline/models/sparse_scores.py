@@ -55,6 +55,19 @@ def _single(matrix: csr_array) -> csr_array:
     return csr_array((parts(matrix)[2], matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
+@kernel()
+def times_dense(weights: Sparse, rows: Floats) -> Floats:
+    """As `weights @ rows`, for which SciPy uses no wide registers."""
+    offsets, columns, values = weights
+    product = np.zeros((len(offsets) - 1, rows.shape[1]), np.float32)
+    for row in range(len(product)):
+        for entry in range(np.uintp(offsets[row]), np.uintp(offsets[row + 1])):
+            column, value = columns[entry], values[entry]
+            for place in range(rows.shape[1]):
+                product[row, place] += value * rows[column, place]
+    return product
+
+
 def plain_weighted_sum(weights: csr_array, rows: csr_array) -> Floats:
     product = (weights @ rows).toarray()
     return np.where(product == 0, -np.inf, product)

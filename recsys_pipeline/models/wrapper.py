@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.models.base import Config, Recommender, Scores, Size, State
+from recsys_pipeline.models.products import Vectors
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training
 from recsys_pipeline.store.code import source_version
@@ -64,6 +65,9 @@ class Wrapper(Recommender[Config]):
 
     def score(self, queries: Queries) -> Scores:
         return self.inner.score(self.shown_queries(queries))
+
+    def dot_product_vectors(self, queries: Queries) -> Vectors | None:
+        return self.inner.dot_product_vectors(self.shown_queries(queries))
 
     def diagnose(self, queries: Queries, targets: Targets, evaluation: Evaluation) -> dict[str, pa.Table]:
         return self.inner.diagnose(self.shown_queries(queries), targets, evaluation)

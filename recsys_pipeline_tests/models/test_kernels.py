@@ -8,6 +8,7 @@ from recsys_pipeline.models import (
     als_solver,
     gram,
     neighbours,
+    products,
     random,
     selection,
     session_votes,
@@ -70,7 +71,9 @@ def test_nearest_and_vote(rng, items, density):
     found, expected = (find(owners.T.tocsr(), owners, 9) for find in (neighbours.nearest, neighbours.plain_nearest))
     np.testing.assert_array_equal(found.items, expected.items)
     np.testing.assert_allclose(found.similarity, expected.similarity, rtol=1e-5)
-    np.testing.assert_allclose(neighbours.vote(liked, found, 5), neighbours.plain_vote(liked, found, 5), rtol=1e-5)
+    np.testing.assert_allclose(
+        neighbours.vote(liked, found, 5, items), neighbours.plain_vote(liked, found, 5), rtol=1e-5
+    )
 
 
 def test_gram_of(rng):
@@ -132,3 +135,21 @@ def test_gather(repeats, tmp_path, monkeypatch):
     monkeypatch.setattr(candidates, "gather", gathering.plain_gather)
     for compiled, plain in zip(found, retriever.retrieve(queries), strict=True):
         np.testing.assert_allclose(compiled, plain, rtol=1e-4)
+
+
+def test_best_products_break_ties_by_the_lower_item(rng, monkeypatch):
+    monkeypatch.setattr(products, "TILE_ITEMS", 150)
+    queries, items = (rng.integers(-2, 3, (rows, 3)).astype(np.float32) for rows in (6, 900))
+    allowed, counts = rng.random(900) < 0.7, np.array([1, 5, 40, 200, 2000, 3])
+    queries[5] = np.nan
+    best = products.best_products(products.Vectors(queries, items, allowed), np.flatnonzero(allowed), counts)
+    for query, scores in enumerate(queries[:5] @ items.T):
+        own = slice(*best.indptr[query : query + 2])
+        assert sorted(best.indices[own]) == sorted(selection.plain_select_best(scores, allowed, -np.inf, counts[query]))
+        np.testing.assert_array_equal(best.data[own], scores[best.indices[own]])
+    assert np.isnan(best.data[-3:]).all()
+
+
+def test_times_dense(rng):
+    weights, rows = sparse(rng), rng.random((40, 19), np.float32)
+    np.testing.assert_allclose(sparse_scores.times_dense(parts(weights), rows), weights @ rows, rtol=1e-5)

@@ -1,11 +1,15 @@
 """For each family, a simulated log whose pattern it finds and a simpler model misses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.linear_model import ElasticNet
 
 from recsys_pipeline.metrics.targets import Targets
-from recsys_pipeline.models import slim, sparse_scores
+from recsys_pipeline.models import products, slim, sparse_scores
+from recsys_pipeline.models.als import Als
 from recsys_pipeline.models.lists import recommend
 from recsys_pipeline.models.registry import FAMILIES, family_class
 from recsys_pipeline_tests.support import ONE_FOLD, build_fold, day, fit, planted_log
@@ -148,6 +152,34 @@ def test_sparse_scores_give_the_lists_of_dense_ones(family, planted, monkeypatch
     model, queries = fit(planted, family), planted.queries["catalogue"]
     dense = recommend(model, queries, 60)
     monkeypatch.setattr(sparse_scores, "DENSE_ITEMS", 0)
-    assert not isinstance(model.score(queries), np.ndarray)
+    assert family == "popular" or not isinstance(model.score(queries), np.ndarray)
     for found, expected in zip(recommend(model, queries, 60), dense, strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("params", [{}, {"train_weeks": 4}])
+@pytest.mark.parametrize("family", ["als", "pure_svd"])
+def test_a_large_catalogue_s_lists_come_from_the_vectors_and_are_the_same(family, params, planted, monkeypatch):
+    model, queries = fit(planted, family, factors=8, **params), planted.queries["catalogue"]
+    every_other = replace(queries, candidates=csr_array(np.arange(planted.train.n_items)[None] % 2))
+    dense = [recommend(model, asked, 20) for asked in (queries, every_other)]
+    monkeypatch.setattr(sparse_scores, "DENSE_ITEMS", 0)
+    monkeypatch.setattr(products, "TILE_ITEMS", 16)
+    monkeypatch.setattr(model, "score", None)
+    for asked, expected in zip((queries, every_other), dense, strict=True):
+        found = recommend(model, asked, 20)
+        np.testing.assert_array_equal(found.items, expected.items)
+        np.testing.assert_array_equal(found.chosen, expected.chosen)
+        np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-4, atol=1e-6)
+
+
+def test_a_subclass_that_changes_the_scores_does_not_list_by_its_parent_s_vectors(planted, monkeypatch):
+    class Contrary(Als):
+        def score(self, queries):
+            return -super().score(queries)
+
+    model, queries = Contrary(Als.Config()), planted.queries["catalogue"]
+    model.fit(planted.train)
+    expected = recommend(model, queries, 20)
+    monkeypatch.setattr(sparse_scores, "DENSE_ITEMS", 0)
+    np.testing.assert_array_equal(recommend(model, queries, 20).items, expected.items)
