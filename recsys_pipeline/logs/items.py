@@ -1,6 +1,6 @@
 """The item table and the user table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -113,8 +113,24 @@ def _gather(
             rejected.append(table.rejected(db, f"(FROM listed WHERE _file = {number} AND _wanted)"))
         rows, left_out = row(db, f"SELECT count(*), count(*) FILTER (NOT _wanted) FROM listed WHERE _file = {number}")
         counts.append(RowCount(table.path, rows - left_out - len(rejected[-1]), len(rejected[-1]), left_out))
-    others = [identifier(column) for column in db.table("listed").columns[5:]]
-    modes = "".join(f", mode({column} ORDER BY {column}) AS {column}" for column in others)
-    db.execute(f"""CREATE OR REPLACE VIEW merged AS
-        SELECT {key_role}_id {modes} FROM listed WHERE _wanted AND _fault IS NULL GROUP BY 1""")
+    _merge(db, f"{key_role}_id", [identifier(column) for column in db.table("listed").columns[5:]])
     return pa.concat_tables(rejected), counts
+
+
+def _merge(db: Connection, key: str, columns: Sequence[str]) -> None:
+    """Of values that are equally frequent, the lowest wins. DuckDB's own `mode` cannot spill to disk."""
+    most_frequent = "".join(
+        f""" LEFT JOIN (
+            SELECT {key}, arg_min({column}, (-_times, {column})) AS {column} FROM (
+                SELECT {key}, {column}, count(*) AS _times FROM accepted SEMI JOIN repeated USING ({key})
+                WHERE {column} NOT NULL GROUP BY ALL
+            ) GROUP BY {key}
+        ) USING ({key})"""
+        for column in columns
+    )
+    db.execute(f"""
+        CREATE OR REPLACE VIEW accepted AS
+        SELECT {", ".join([key, *columns])} FROM listed WHERE _wanted AND _fault IS NULL;
+        CREATE OR REPLACE TABLE repeated AS SELECT {key} FROM accepted GROUP BY {key} HAVING count(*) > 1;
+        CREATE OR REPLACE TABLE agreed AS FROM repeated {most_frequent};
+        CREATE OR REPLACE VIEW merged AS FROM accepted ANTI JOIN repeated USING ({key}) UNION ALL FROM agreed""")
