@@ -93,7 +93,9 @@ def _scan_parquet(db: Connection, path: str, source: Source) -> Scan:
             if first_named(source.unnest, [name]):
                 text = f"to_json({identifier(name)})::VARCHAR"
         columns.append(f"{text} AS {identifier(name)}")
-    numbered = "row_number() OVER () AS _row, NULL::VARCHAR AS _shape"
+    # DuckDB's own column lets it read in parallel, unless one of the file's hides it.
+    number = "row_number() OVER ()" if first_named(table.columns, ["file_row_number"]) else "file_row_number + 1"
+    numbered = f"{number} AS _row, NULL::VARCHAR AS _shape"
     return Scan(f"SELECT {', '.join(columns)}, {numbered} FROM {_parquet_sql(path)}", nested=nested)
 
 

@@ -73,7 +73,11 @@ class TextTable:
             raise _no_column(self.path, name, self.columns)
         if sum(same_name(other, name) for other in self.scan.header) > 1:
             raise UserError(f"{self.path}: two columns are named '{name}'. Rename one.")
-        return f"nullif(trim({identifier(found)}, {literal(BLANKS)}), '')"
+        text = identifier(found)
+        # Trimming is slow, and few cells need it.
+        ends_blank = " OR ".join(f"suffix({text}, {literal(blank)})" for blank in BLANKS)
+        return f"""(CASE WHEN {text} BETWEEN '!' AND '~' AND NOT ({ends_blank}) THEN {text}
+            ELSE nullif(trim({text}, {literal(BLANKS)}), '') END)"""
 
     def is_placeholder(self, role: str, name: str | None) -> str:
         """SQL for whether a cell holds what `missing` declares."""

@@ -1,19 +1,26 @@
 """Parsing a log's files, each once, and checking how many of their rows were rejected."""
 
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import date
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.locations import delta_root
 from recsys_pipeline.logs.events import events_by_week, id_counts_sql, parse_events
 from recsys_pipeline.logs.reader import RowCount
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.project import LogCalendar
 from recsys_pipeline.pipeline.stage import Output
-from recsys_pipeline.sql import connect, literal, parquet, reader, scalar, stream
+from recsys_pipeline.sql import Connection, connect, literal, parquet, reader, scalar, stream
 from recsys_pipeline.store.code import source_version
 from recsys_pipeline.store.fingerprint import file_digest, fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest, StoredFile
@@ -22,6 +29,9 @@ from recsys_pipeline.study.sources import Log
 
 IDS = "_ids"  # file, role, id and events
 MOSTLY_LEFT_OUT = 0.5
+SMALL_FILE_BYTES, LARGE_FILE_BYTES = 2_000_000, 64_000_000
+FILES_TOGETHER = 20
+FILES_AT_ONCE = 2  # each may take all the memory that DuckDB is allowed
 
 
 class FileFacts(BaseModel):
@@ -34,21 +44,23 @@ class LogFacts(LogCalendar):
     left_out: int = 0  # rows outside the study's filter or dates, or duplicates
 
 
-def parse_file(context: Context, name: str, path: str, log: Log) -> Manifest:
-    """One file's events as a table `_<week>` for each week. An unchanged file is not parsed again."""
+def parse_file(context: Context, name: str, path: str, log: Log, database: Callable[[str], Connection]) -> Manifest:
+    """One file's events as a table `_<week>` for each week. An unchanged file is not parsed again.
+
+    `database` gives one for a time zone.
+    """
     digest, settings = file_digest(path), log.model_dump(exclude={"path", "files", "session_gap", "max_rejected_share"})
 
     def parse() -> Manifest:
-        manifest = Manifest()
-        with connect(log.timezone) as db:
-            parsed = parse_events(db, path, log, name)
-            facts = FileFacts(last_day=parsed.last_day, count=parsed.count)
-            ids = f"SELECT {literal(name)} AS file, * FROM ({id_counts_sql(log, 'file_events')}) ORDER BY ALL"
-            manifest.add(IDS, context.write(IDS, stream(db, ids)))
-            manifest.add("rejected", context.write("rejected", parsed.rejected))
-            for week, events in events_by_week(db, log):
-                manifest.add(f"_{week}", context.write("raw_events", events))
-                facts.weeks.append(week)
+        manifest, db = Manifest(), database(log.timezone)
+        parsed = parse_events(db, path, log, name)
+        facts = FileFacts(last_day=parsed.last_day, count=parsed.count)
+        ids = f"SELECT {literal(name)} AS file, * FROM ({id_counts_sql(log, 'file_events')}) ORDER BY ALL"
+        manifest.add(IDS, context.write(IDS, stream(db, ids)))
+        manifest.add("rejected", context.write("rejected", parsed.rejected))
+        for week, events in events_by_week(db, log):
+            manifest.add(f"_{week}", context.write("raw_events", events))
+            facts.weeks.append(week)
         if file_digest(path) != digest:
             raise UserError(f"{name} changed while it was read. Run again once it is written.")
         manifest.details = facts.model_dump(mode="json")
@@ -61,18 +73,35 @@ def parse_file(context: Context, name: str, path: str, log: Log) -> Manifest:
     )
 
 
+def _parse_files(context: Context, files: Mapping[str, str], log: Log) -> Iterator[Manifest]:
+    """Small files share a database, which costs more to open than they do to read. Only large ones are read alone."""
+
+    def parse_together(names: Sequence[str]) -> list[Manifest]:
+        with ExitStack() as stack:
+            database = cache(lambda timezone: stack.enter_context(connect(timezone)))
+            return [parse_file(context, name, files[name], log.for_file(name), database) for name in names]
+
+    largest = max(LARGE_FILE_BYTES if delta_root(name) else os.path.getsize(path) for name, path in files.items())
+    names, size = list(files), FILES_TOGETHER if largest < SMALL_FILE_BYTES else 1
+    batches = [names[start : start + size] for start in range(0, len(names), size)]
+    if len(batches) == 1 or largest >= LARGE_FILE_BYTES:  # in this thread, where Ctrl-C stops a query at once
+        yield from chain.from_iterable(map(parse_together, batches))
+    else:
+        with ThreadPoolExecutor(FILES_AT_ONCE) as threads:
+            yield from chain.from_iterable(threads.map(parse_together, batches))
+
+
 def parse_log(context: Context, log: Log) -> tuple[LogFacts, dict[str, list[StoredFile]], list[RowCount]]:
     """All of a log's files: the tables `rejected` and `_ids`, and a table `_<week>` for each week."""
     files = context.local_files(log)
     tables: dict[str, list[StoredFile]] = {}
     parsed: list[FileFacts] = []
-    for name, path in files.items():
-        context.progress("Reading files", len(parsed), len(files))
-        manifest = parse_file(context, name, path, log.for_file(name))
+    context.progress("Reading files", 0, len(files))
+    for manifest in _parse_files(context, files, log):
         parsed.append(FileFacts.model_validate(manifest.details))
+        context.progress("Reading files", len(parsed), len(files))
         for table, stored in manifest.tables.items():
             tables.setdefault(table, []).extend(stored)
-    context.progress("Reading files", len(files), len(files))
     if not any(file.rows for stored in tables.values() for file in stored):
         raise UserError(f"{next(iter(files))}: no events are left. Check the file, and any `where`, `start` and `end`.")
     facts = LogFacts(

@@ -190,3 +190,31 @@ def test_the_markers_of_a_bucket_are_no_files():
         "memory:///markers/_day=2/b.csv",
         "memory:///markers/day=1/a.csv",
     ]
+
+
+def test_many_small_files_give_the_events_of_one_and_keep_their_own_line_numbers(tmp_path):
+    header, *_ = CLEAN.splitlines(keepends=True)
+    rows = [f"u{number % 7},i{number},{day(number)},1\n" for number in range(45)]
+    (tmp_path / "days").mkdir()
+    for number, text in enumerate(rows):
+        (tmp_path / "days" / f"{number:02}.csv").write_text(header + text + ("u,i,never,1\n" if number == 30 else ""))
+    (tmp_path / "many.toml").write_text(f'[log]\npath = "days"\n{COLUMNS}\nmax_rejected_share = 0.1')
+    project = build(tmp_path / "many.toml", until="raw_events")
+    assert select(project, EVENTS) == read(tmp_path, header + "".join(rows))
+    assert select(project, "SELECT parse_filename(file), line FROM rejected") == [("30.csv", 3)]
+
+
+@pytest.mark.parametrize("other", ["note", "file_row_number"])
+def test_a_parquet_file_s_rejected_row_has_its_number(tmp_path, other):
+    rows = pd.read_csv(io.StringIO(CLEAN + "v,8,never,1\n"), dtype=str).assign(**{other: 99})
+    study = study_of(tmp_path, rows.to_parquet(), "log.parquet", "max_rejected_share = 0.5")
+    assert select(build(study, until="raw_events"), "SELECT line FROM rejected") == [(4,)]
+
+
+def test_an_item_with_several_rows_takes_each_column_s_most_frequent_value(tmp_path):
+    (tmp_path / "items.csv").write_text("id,title,kind\n7,b,y\n7,b,x\n7,a,\n7,,\n7,,\n07,,\n07,,\n007,c,z\n")
+    keys = '[items]\npath = "items.csv"\ncolumns = { item = "id", title = "title", categories = "kind" }'
+    found = select(
+        build(study_of(tmp_path, CLEAN, keys=keys), until="items"), "SELECT item_id, title, categories FROM items"
+    )
+    assert found == [("007", "c", ["z"]), ("07", None, None), ("7", "b", ["x"])]

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import pyarrow as pa
 
-from recsys_pipeline.arrays import Ids
+from recsys_pipeline.arrays import Ids, positions
 from recsys_pipeline.logs.ids import NEVER, Join, check_join, rival_spellings, suspect_ids, suspect_warning
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.parsing import IDS
@@ -28,7 +28,7 @@ def id_joins(context: Context, key: str) -> Output[NoFacts]:
     owner = "user" if context.study.log.columns.user else "session"
     joins, warnings = list[Join](), list[str]()
     with connect() as db:
-        db.execute(f"CREATE VIEW ids AS FROM {parquet(context.read(log_files).paths(IDS))}")
+        db.execute(f"CREATE TABLE ids AS FROM {parquet(context.read(log_files).paths(IDS))}")
         for role in (owner, "item"):
             counts = arrow(
                 db, f"SELECT id, sum(events)::BIGINT AS events FROM ids WHERE role = '{role}' GROUP BY id ORDER BY id"
@@ -47,18 +47,26 @@ def id_joins(context: Context, key: str) -> Output[NoFacts]:
 def _joins_between_files(db: Connection, role: str) -> list[Join]:
     """Files are often cut by user or by day, so sharing no id is a fault only where the ids look different too."""
     worst = db.execute(f"""
-        SELECT file FROM (SELECT file, count(*) OVER (PARTITION BY id) > 1 AS is_shared FROM ids WHERE role = '{role}')
-        WHERE (SELECT count(DISTINCT file) FROM ids WHERE role = '{role}') > 1
+        WITH own AS NOT MATERIALIZED (FROM ids WHERE role = '{role}')
+        SELECT file FROM own JOIN (SELECT id, count(*) > 1 AS is_shared FROM own GROUP BY id) USING (id)
+        WHERE (SELECT count(DISTINCT file) FROM own) > 1
         GROUP BY file ORDER BY avg(is_shared::INTEGER), file DESC LIMIT {FILES_CHECKED}""").fetchall()
     joins = []
     for (file,) in worst:
-        inside, outside = (f"(FROM ids WHERE role = '{role}' AND file {test} {literal(file)})" for test in ("=", "!="))
-        alike = db.execute(f"SELECT {SHAPE} FROM {inside} INTERSECT SELECT {SHAPE} FROM {outside}").fetchall()
-        tables = PurePath(file).name, _distinct(db, inside, "id"), "the log's other files", _distinct(db, outside, "id")
+        inside, outside = (
+            _distinct(db, f"(FROM ids WHERE role = '{role}' AND file {test} {literal(file)})", "id")
+            for test in ("=", "!=")
+        )
+        tables = PurePath(file).name, inside, "the log's other files", outside
+        alike = (positions(inside, outside) >= 0).any() or _shapes(db, inside) & _shapes(db, outside)
         joins.append(check_join(role, *tables, poor=NEVER if alike else 0))
         if joins[-1].warning:
             break  # the other files would say the same from their side
     return joins
+
+
+def _shapes(db: Connection, ids: Ids) -> set[tuple[str]]:
+    return set(db.from_arrow(pa.table({"id": ids})).project(SHAPE).distinct().fetchall())
 
 
 def _joins_with_tables(context: Context, db: Connection, role: str, ids: Ids) -> list[Join]:
