@@ -1,58 +1,50 @@
-"""A simulated shop of 5 and of 50 million events, from files to the report, with 10 variants."""
+"""Simulated logs of several sizes and shapes, each from its files and an empty store to the report."""
 
+import argparse
 import csv
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
-from harness import RECSYS, measure, print_table
+import scale_logs
+from harness import RECSYS, ROOT, measure, print_table
 
-from recsys_pipeline.simulation.files import write_shop
-from recsys_pipeline.simulation.shop import Shop, ShopSettings
-
-ITEMS, WEEKS = 100_000, 20
-STUDY = """[log]
-path = "events"
-columns = { user = "user_id", item = "item_id", time = "time", event = "event" }
-# The test week keeps a share of its users, so that there are about a tenth as many queries as users.
-where = "time < '2024-05-13' OR hash(user_id) % 9 < 2"
-[split]
-folds = 1
-holdout = false
-last_window = 2024-05-13
-[[models]]
-family = "popular"
-days = [7, 28, 365]
-[[models]]
-family = "item_knn"
-weighting = "bm25"
-neighbours = [10, 50, 100, 200]
-[[models]]
-family = "pure_svd"
-factors = [16, 32]
-[[models]]
-family = "als"
-factors = 16
-iterations = 5
-"""
-COUNTS = """SELECT (SELECT count(*) FROM events), (SELECT count(DISTINCT user_id) FROM events), queries,
-(SELECT count(*) FROM trials WHERE status = 'fitted') FROM folds"""
+LOGS = {
+    "small": scale_logs.small,
+    "one-file": partial(scale_logs.days, daily=False),
+    "daily-files": partial(scale_logs.days, daily=True),
+    "shop-5m": partial(scale_logs.shop, users=100_000),
+    "shop-52m": partial(scale_logs.shop, users=1_000_000),
+    "catalogue": scale_logs.catalogue,
+}
+COUNTS = """SELECT count(*), count(DISTINCT user_id), count(DISTINCT item_id), (SELECT sum(queries) FROM folds),
+(SELECT count(*) FROM trials WHERE status = 'fitted') FROM events"""
 
 
-def write(users: int, folder: Path) -> None:
-    settings = ShopSettings(users=users, items=ITEMS, weeks=WEEKS, sessions_per_week=1.1)
-    write_shop(Shop(settings), folder, ".parquet", impressions=False)
-    (folder / "study.toml").write_text(STUDY)
+def run(study: Path, checkout: Path) -> list[object]:
+    with tempfile.TemporaryDirectory() as store, chdir(checkout):
+        measured = measure(*RECSYS, "run", study, "--store", store, "--json")
+        _, counts = csv.reader(measure(*RECSYS, "query", study, COUNTS, "--store", store).stdout.splitlines())
+    return [checkout.name, *counts, measured.seconds, measured.peak_gb]
 
 
 if __name__ == "__main__":
-    rows = []
-    for users in list(map(int, sys.argv[1:])) or (100_000, 1_000_000):
-        with tempfile.TemporaryDirectory() as name:
-            with ProcessPoolExecutor(1) as aside:  # so that its memory is given back
-                aside.submit(write, users, Path(name)).result()
-            run = measure(*RECSYS, "run", Path(name) / "study.toml", "--json")
-            counts = list(csv.reader(measure(*RECSYS, "query", Path(name) / "study.toml", COUNTS).stdout.splitlines()))
-        rows.append([*counts[1], run.seconds, run.peak_gb])
-    print_table(["events", "users", "queries", "variants", "seconds", "peak GB"], rows)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", nargs="*", default=LOGS, help=", ".join(LOGS))
+    parser.add_argument("--beside", type=Path, nargs="*", default=[], help="other checkouts of this project")
+    parser.add_argument("--keep", type=Path, help="a folder in which the logs are kept for the next run")
+    options, rows = parser.parse_args(), []
+    for name in options.logs:
+        with tempfile.TemporaryDirectory() as scratch:
+            study = (options.keep or Path(scratch)).absolute() / name / "study.toml"
+            if not study.exists():
+                study.parent.mkdir(parents=True, exist_ok=True)
+                with ProcessPoolExecutor(1) as aside:  # so that its memory is given back
+                    aside.submit(LOGS[name], study.parent).result()
+            for checkout in (ROOT, *options.beside):
+                rows.append([name, *run(study, checkout)])
+                print(rows[-1], file=sys.stderr)
+    print_table(["log", "checkout", "events", "users", "items", "queries", "fits", "seconds", "peak GB"], rows)
