@@ -15,6 +15,7 @@ from recsys_pipeline.arrays import Floats
 from recsys_pipeline.models.als_solver import LANES, solve_rows
 from recsys_pipeline.models.base import Config, Size
 from recsys_pipeline.models.factors import FactorModel
+from recsys_pipeline.models.simd import aligned_like
 from recsys_pipeline.splits.training import Training
 
 TRAINING_STEPS = 2  # of conjugate gradients, from the last iteration's solution
@@ -68,5 +69,7 @@ class Als(FactorModel[AlsConfig]):
         inverse = dtrtri(factor, lower=True)[0].astype(np.float32)
         solution = start @ factor.astype(np.float32)
         rows = (positives.indptr, positives.indices, positives.data)
-        solve_rows(rows, np.float32(self.config.alpha), fixed @ inverse.T, solution, steps)
+        solve_rows(
+            rows, np.float32(self.config.alpha), np.matmul(fixed, inverse.T, out=aligned_like(fixed)), solution, steps
+        )
         return solution @ inverse

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.kernel import kernel
-from recsys_pipeline.models.simd import LANES, broadcast, load, multiply_add, store, total
+from recsys_pipeline.models.simd import LANES, broadcast, load, multiply_add, store, store_totals, total
 
 __all__ = ["LANES", "solve_rows"]
 
@@ -19,6 +19,21 @@ def _dot(left: Floats, first: int, right: Floats, second: int, width: int) -> np
     for lane in range(0, width, LANES):
         sums = multiply_add(load(left, first + lane), load(right, second + lane), sums)
     return total(sums)
+
+
+@kernel(fastmath=True, error_model="numpy", inline="always")
+def _dots(fixed: Floats, starts: Ints, count: int, vector: Floats, at: int, width: int, out: Floats) -> None:
+    """out[n] = the vector at starts[n] times `vector`, four at once. Both arrays need room for three more."""
+    for group in range((count + 3) // 4):
+        one, two, three, four = starts[4 * group], starts[4 * group + 1], starts[4 * group + 2], starts[4 * group + 3]
+        first = second = third = fourth = broadcast(0.0)
+        for lane in range(0, width, LANES):
+            other = load(vector, at + lane)
+            first = multiply_add(load(fixed, one + lane), other, first)
+            second = multiply_add(load(fixed, two + lane), other, second)
+            third = multiply_add(load(fixed, three + lane), other, third)
+            fourth = multiply_add(load(fixed, four + lane), other, fourth)
+        store_totals(out, 4 * group, (first, second, third, fourth))
 
 
 @kernel(fastmath=True, error_model="numpy", inline="always")
@@ -52,9 +67,9 @@ def _solve_rows(
     """A tuple's length is part of its type. So unless `registers` is empty, the compiler knows the width."""
     offsets, columns, weights = rows
     width, one = LANES * len(registers) if len(registers) else solution.shape[1], np.float32(1)
-    longest = np.diff(offsets).max()
+    longest = np.diff(offsets).max() + 3
     scales, confidences = np.empty(longest, np.float32), np.empty(longest, np.float32)
-    starts = np.empty(longest, np.intp)  # of the row's vectors in `fixed`
+    starts = np.zeros(longest, np.intp)  # of the row's vectors in `fixed`
     residual, direction, product = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
     is_identity = alpha == one and (weights == one).all()
     for row in range(len(solution)):
@@ -66,9 +81,9 @@ def _solve_rows(
             solution[row] = 0
             _add_rows(fixed, starts, count, confidences, width, solution, at)
         else:
+            _dots(fixed, starts, count, solution, at, width, scales)
             for entry in range(count):
-                predicted = _dot(fixed, starts[entry], solution, at, width)
-                scales[entry] = confidences[entry] - (confidences[entry] - one) * predicted
+                scales[entry] = confidences[entry] - (confidences[entry] - one) * scales[entry]
             for lane in range(width):
                 residual[lane] = -solution[row, lane]
             _add_rows(fixed, starts, count, scales, width, residual, 0)
@@ -79,8 +94,9 @@ def _solve_rows(
                 if norm < TINY * TINY:
                     break
                 curvature = _dot(direction, 0, direction, 0, width)
+                _dots(fixed, starts, count, direction, 0, width, scales)
                 for entry in range(count):
-                    along = _dot(fixed, starts[entry], direction, 0, width)
+                    along = scales[entry]
                     scales[entry] = (confidences[entry] - one) * along
                     curvature += scales[entry] * along
                 length = broadcast(norm / curvature)

@@ -51,7 +51,7 @@ class Ease(Recommender[EaseConfig]):
     def score(self, queries: Queries) -> Floats:
         if self._spectrum:
             liked, projected = self._spectrum.project(queries, self._items)
-            trained = (projected * self._shrink) @ self._spectrum.vectors.T
+            trained = (projected * self._shrink) @ self._spectrum.transposed
         else:
             liked = queries.positives[:, self._items]
             trained = liked @ self._inverse
@@ -74,7 +74,7 @@ class _Spectrum:
     def __init__(self, gram: Floats) -> None:
         values, vectors = eigh(gram.T, overwrite_a=True, check_finite=False, driver="evd")
         self.values, self.vectors = np.maximum(values, 0), np.ascontiguousarray(vectors)
-        self.squares = self.vectors**2
+        self.transposed, self.squares = np.ascontiguousarray(vectors.T), self.vectors**2
         self._queries: Queries | None = None
 
     def project(self, queries: Queries, items: Ints) -> tuple[csr_array, Floats]:
