@@ -1,5 +1,7 @@
 """The look that all charts share."""
 
+import json
+from functools import cache
 from typing import Any
 
 import altair as alt
@@ -17,23 +19,24 @@ ONE_LINE = ".{1,40}$|.{1,39}[- ]|.{40}"  # as much as fits a phone, ending betwe
 WRAPPED = f"slice(split(trim(replace(datum.label, regexp('{ONE_LINE}', 'g'), '$&\\n')), '\\n'), 0, {MOST_LINES})"
 FINDINGS = {"ahead": "clearly ahead", "none": "no difference detected", "behind": "clearly behind"}
 FREE = alt.Scale(zero=False, padding=12)
+STYLE = {
+    "font": "system-ui, sans-serif",
+    "range": {"category": PALETTE},
+    "axis": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": 500, "gridColor": "#eceef1"},
+    "legend": {
+        "orient": "bottom",
+        "labelFontSize": 12,
+        "titleFontSize": 12,
+        "labelLimit": 320,
+        "columns": {"expr": "windowSize()[0] < 600 ? 2 : 0"},
+    },
+    "view": {"continuousWidth": 300, "continuousHeight": 300, "stroke": None},
+}
 
 
 def chart(drawing: Any, caption: str, height: int = 280) -> Chart:
-    styled = (
-        drawing.properties(width="container", height=height)
-        .configure(font="system-ui, sans-serif", range={"category": PALETTE})
-        .configure_axis(labelFontSize=12, titleFontSize=12, titleFontWeight=500, gridColor="#eceef1")
-        .configure_legend(
-            orient="bottom",
-            labelFontSize=12,
-            titleFontSize=12,
-            labelLimit=320,
-            columns=alt.ExprRef("windowSize()[0] < 600 ? 2 : 0"),
-        )
-        .configure_view(stroke=None)
-    )
-    return Chart(styled.to_dict(validate=False), caption)
+    # Added as plain values, since Altair copies the whole chart for each setting.
+    return Chart(drawing.to_dict(validate=False) | {"width": "container", "height": height, "config": STYLE}, caption)
 
 
 def base(frame: pd.DataFrame) -> alt.Chart:
@@ -104,14 +107,22 @@ def bars(frame: pd.DataFrame, name: str, value: str, title: str, caption: str, p
 def lift_chart(lifts: pd.DataFrame, name: str, caption: str) -> Chart:
     """Rows of the table `lifts`, around the baseline at 0."""
     rows = lifts[[name, "lift", "low", "high"]].assign(status=lifts.finding.map(FINDINGS))
+    values = json.loads(
+        rows.fillna({"low": rows.lift, "high": rows.lift}).to_json(orient="records", double_precision=6)
+    )
+    spec = _lift_spec(name)
+    return Chart(spec | {"height": rows_height(rows[name]), "datasets": spec["datasets"] | {"lifts": values}}, caption)
+
+
+@cache
+def _lift_spec(name: str) -> dict[str, Any]:
+    """A page has a dozen of these charts, which differ only in their rows."""
     colours = alt.Scale(domain=list(FINDINGS.values()), range=[BLUE, GREY, RED])
-    shared = base(rows.fillna({"low": rows.lift, "high": rows.lift})).encode(
+    shared = alt.Chart(alt.NamedData("lifts")).encode(
         y=names(name),
         color=alt.Color("status:N", title=None, scale=colours),
         tooltip=[f"{name}:N", *(alt.Tooltip(f"{field}:Q", format="+.1%") for field in ("lift", "low", "high"))],
     )
     x = alt.X("low:Q", title="lift over the baseline", scale=FREE).axis(format="+%", tickCount=5)
     points = shared.mark_point(filled=True, size=70, opacity=1).encode(x="lift:Q")
-    return chart(
-        zero_line() + shared.mark_rule(size=2).encode(x=x, x2="high:Q") + points, caption, rows_height(rows[name])
-    )
+    return chart(zero_line() + shared.mark_rule(size=2).encode(x=x, x2="high:Q") + points, "").spec

@@ -36,7 +36,9 @@ def health(results: Results) -> Iterator[Block]:
         columns = (
             base(counts)
             .mark_rect(color=BLUE)
-            .encode(x=_dates("week"), x2="end:T", y=alt.Y("events:Q"), y2=alt.datum(0), tooltip=["week:N", "events:Q"])
+            .encode(
+                x=_dates("week"), x2="end:T", y=alt.Y("events:Q"), y2=alt.Y2Datum(0), tooltip=["week:N", "events:Q"]
+            )
         )
         yield chart(columns, "Events by week. A dip can mean lost files, or a week that is not over.", 180)
     if results.split.has_windows:

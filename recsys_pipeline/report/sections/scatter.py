@@ -48,7 +48,7 @@ def scatter(results: Results) -> Iterator[Block]:
     dots = plotted.mark_point(filled=True, size=60).encode(
         color=alt.Color("family:N", title=None),
         shape=alt.Shape("family:N", title=None),
-        opacity=alt.when("datum.converged").then(alt.value(0.8)).otherwise(alt.value(0.3)),
+        opacity=alt.OpacityValue(alt.ExprRef("datum.converged ? 0.8 : 0.3")),
         tooltip=["variant:N", "parameters:N", "x:Q", "y:Q", alt.Tooltip("wins:N", title="wins at")],
     )
     rings = plotted.transform_filter("datum.wins != 'none'").mark_point(size=240, color="black", strokeWidth=1.2)
