@@ -9,6 +9,7 @@ import dagster as dg
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.orchestration.assets import RESOURCE, asset_of
+from recsys_pipeline.orchestration.connections import kept_open
 from recsys_pipeline.orchestration.home import dagster_home
 from recsys_pipeline.orchestration.jobs import UPDATE, closing_stages, update_job
 from recsys_pipeline.orchestration.layout import Layout
@@ -66,6 +67,6 @@ def prepare_history(project: Project) -> str:
 
 @contextmanager
 def _history(project: Project) -> Iterator[dg.DagsterInstance]:
-    with dg.DagsterInstance.from_config(str(dagster_home(project.store))) as instance:
+    with dg.DagsterInstance.from_config(str(dagster_home(project.store))) as instance, kept_open(instance):
         close_abandoned_runs(instance)
         yield instance
