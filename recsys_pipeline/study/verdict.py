@@ -27,11 +27,12 @@ class Online(Section):
 
 
 class Search(Section):
-    """How ranges in `[[models]]` are searched."""
+    """How ranges in `[[models]]` are searched, and whether every variant goes through every fold."""
 
     method: Literal["tpe", "random"] = "tpe"
     trials: int = Field(30, ge=1, le=10_000)  # for each entry that has a range
     seed: Seed = 0
+    drop_losers: bool = False  # after the first validation fold
 
 
 class Verdict(Section):

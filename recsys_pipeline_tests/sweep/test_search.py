@@ -48,3 +48,43 @@ def test_a_search_resumes_and_never_sees_the_holdout(tmp_path):
 def test_a_bad_range_is_refused(axis, message):
     with pytest.raises(UserError, match=message):
         list(search_grid(GRID | {"regularization": axis}, Search(), closeness))
+
+
+DROPPING = """[search]
+drop_losers = true
+[[models]]
+family = ["popular", "ease", "item_knn"]
+[[models]]
+family = "random"
+seed = [0, 1]
+[[models]]
+family = "popular"
+days = 7
+name = "last week"
+"""
+
+
+def test_clear_losers_are_fitted_on_one_fold_and_named(tmp_path):
+    project = build(write_study(tmp_path, planted_log(), split="folds = 2", rest=DROPPING), "verdict")
+    assert select(project, "SELECT variant FROM dropped ORDER BY ALL") == [("random",), ("random-seed=1",)]
+    assert any("dropped 2 of 6 variants" in warning for warning in project.warnings())
+    assert len(project.fitted) == 6 + 4 * 2
+    board = "SELECT variant, value, holdout_value FROM leaderboard WHERE variant != 'random' ORDER BY rank"
+    kept = select(project, board)
+    assert {name for name, *_ in kept} == {"popular", "ease", "item_knn", "last week"}
+    whole = build(
+        write_study(tmp_path, planted_log(), split="folds = 2", rest=DROPPING.replace("true", "false")), "verdict"
+    )
+    assert select(whole, board) == kept and len(whole.fitted) == 2 * 2
+
+
+def test_a_losing_arm_with_online_results_stays(tmp_path):
+    (tmp_path / "online.csv").write_text("variant,value\nrandom,0.01\nease,0.03\n")
+    rest = '[online]\npath = "online.csv"\n' + DROPPING
+    project = build(write_study(tmp_path, planted_log(), split="folds = 2", rest=rest), "search")
+    assert any("dropped nothing" in warning for warning in project.warnings())
+
+
+def test_dropping_says_when_it_has_no_effect(tmp_path):
+    project = build(write_study(tmp_path, planted_log(), rest=DROPPING), "search")
+    assert any("no effect, as the study has only one fold" in warning for warning in project.warnings())

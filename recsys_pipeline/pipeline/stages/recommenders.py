@@ -13,7 +13,7 @@ from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.stage import Output, stage
 from recsys_pipeline.pipeline.stages.fold_tasks import list_task
 from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.search import load_variants
+from recsys_pipeline.pipeline.stages.search import kept_variants, load_variants
 from recsys_pipeline.pipeline.stored_lists import StoredLists
 from recsys_pipeline.pipeline.tasks import TrialFacts, trials_output
 from recsys_pipeline.splits.fold import Fold
@@ -34,7 +34,7 @@ def trained_variants(context: Context, key: str) -> Output[TrialFacts]:
 
     A variant that fails, or would not fit in memory, is listed with its reason in `trials`, and the rest go on.
     """
-    trials = context.sweep(list_task(context, key), load_variants(context, "recommender"), f"Training {key}")
+    trials = context.sweep(list_task(context, key), kept_variants(context), f"Training {key}")
     return trials_output(key, trials)
 
 

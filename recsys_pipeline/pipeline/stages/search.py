@@ -11,6 +11,7 @@ from recsys_pipeline.pipeline.online import align_study
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
 from recsys_pipeline.pipeline.stages.fold_tasks import list_task
 from recsys_pipeline.pipeline.stages.folds import folds, load_fold, with_test
+from recsys_pipeline.pipeline.stages.screening import drop_losers
 from recsys_pipeline.pipeline.stages.variants import variants
 from recsys_pipeline.pipeline.stored_lists import StoredLists
 from recsys_pipeline.study.evaluation import Evaluation, Objective
@@ -19,13 +20,29 @@ from recsys_pipeline.sweep.variants import Variant, has_ranges, variants_from, v
 from recsys_pipeline.verdict.tradeoffs import offline_table
 
 
-@stage("study", "models", applies=lambda study: any(map(has_ranges, study.models)))
+@stage("study", "models", applies=lambda study: study.search.drop_losers or any(map(has_ranges, study.models)))
 def search(context: Context, key: str) -> Output[NoFacts]:
-    """The variants that random search or TPE finds in the study's ranges, by the objective on validation folds."""
-    study, expanded = (
-        context.study,
-        with_members(variants_from(context.read(variants).table("variants")), context.study),
-    )
+    """The variants that random search or TPE finds in the study's ranges, and those that `drop_losers` drops.
+
+    Both go by the objective on validation folds.
+    """
+    expanded = with_members(variants_from(context.read(variants).table("variants")), context.study)
+    tried = _search_ranges(context, expanded) if any(map(has_ranges, context.study.models)) else []
+    known = {variant.id for variant in expanded}
+    found = {variant.id: variant for variant, _ in tried if variant.id not in known}
+    rows = [
+        {"trial": number, "variant": variant.id, "value": value} for number, (variant, value) in enumerate(tried, 1)
+    ]
+    output = Output[NoFacts]({"search": pa.Table.from_pylist(rows), "variants": variants_table(found.values())})
+    if context.study.search.drop_losers:
+        recommenders = [variant for variant in (*expanded, *found.values()) if variant.kind == "recommender"]
+        output.tables["dropped"], warning = drop_losers(context, with_members(recommenders, context.study))
+        output.warnings.append(warning)
+    return output
+
+
+def _search_ranges(context: Context, expanded: Sequence[Variant]) -> list[tuple[Variant, float | None]]:
+    study = context.study
     objective = _objective(context, [variant for variant in expanded if variant.kind == "recommender"])
     narrow = study.evaluation.model_copy(update={"k": (objective.k,), "iqr_coefs": (), "objective": objective})
 
@@ -34,13 +51,7 @@ def search(context: Context, key: str) -> Output[NoFacts]:
         rows = rows[(rows.metric == objective.metric) & (rows.iqr_coef.isna() == (objective.iqr_coef is None))]
         return dict(zip(rows.variant, rows.value, strict=True))
 
-    tried = [trial for grid in filter(has_ranges, study.models) for trial in search_grid(grid, study.search, values_of)]
-    known = {variant.id for variant in expanded}
-    found = {variant.id: variant for variant, _ in tried if variant.id not in known}
-    rows = [
-        {"trial": number, "variant": variant.id, "value": value} for number, (variant, value) in enumerate(tried, 1)
-    ]
-    return Output({"search": pa.Table.from_pylist(rows), "variants": variants_table(found.values())})
+    return [trial for grid in filter(has_ranges, study.models) for trial in search_grid(grid, study.search, values_of)]
 
 
 def load_variants(context: Context, kind: str) -> list[Variant]:
@@ -49,6 +60,13 @@ def load_variants(context: Context, kind: str) -> list[Variant]:
     if kind == "recommender" and (searched := context.find(search)):
         found += variants_from(searched.table("variants"))
     return with_members([variant for variant in found if variant.kind == kind], context.study)
+
+
+def kept_variants(context: Context) -> list[Variant]:
+    """The recommenders that `search.drop_losers` has not dropped."""
+    searched = context.find(search)
+    dropped = set(searched.table("dropped")["variant"].to_pylist()) if searched and searched.rows("dropped") else set()
+    return [variant for variant in load_variants(context, "recommender") if variant.id not in dropped]
 
 
 def _objective(context: Context, arms: Sequence[Variant]) -> Objective:

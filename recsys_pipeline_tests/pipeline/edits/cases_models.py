@@ -14,6 +14,7 @@ CASES = {
     "search.method": Edit("random", SEARCH | {"search.trials": 13}),  # TPE's first ten draws are random ones
     "search.trials": Edit(3, SEARCH),
     "search.seed": Edit(1, SEARCH),
+    "search.drop_losers": Edit(True, {"models": [{"family": ["popular", "ease", "random"]}], "split.folds": 2}),
     "compute.workers": Edit(1, no_effect=NO_RESULT),
     "compute.memory_gb": Edit(4, no_effect=NO_RESULT),
     "compute.time_limit": Edit("1 hour", no_effect=NO_RESULT),
