@@ -12,6 +12,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -85,12 +86,17 @@ class Store:
     def write(self, table: str, rows: pa.Table | pa.RecordBatchReader) -> StoredFile:
         """Store a table. It stays invisible until a manifest names it."""
         batches = rows.combine_chunks().to_batches() if isinstance(rows, pa.Table) else rows
-        count = 0
+        count, schema = 0, rows.schema.remove_metadata()
+        text = [field.name for field in schema if not pa.types.is_primitive(field.type)]
         with self._scratch() as scratch:
-            with pq.ParquetWriter(scratch, rows.schema.remove_metadata(), compression="zstd") as writer:
+            writer = pq.ParquetWriter(scratch, schema, compression="zstd", use_dictionary=text)
+            with writer, ThreadPoolExecutor(1) as aside:  # a batch is written while the next is made
+                writing = aside.submit(lambda: None)
                 for batch in batches:
-                    writer.write_batch(batch)
+                    writing.result()
+                    writing = aside.submit(writer.write_batch, batch)
                     count += batch.num_rows
+                writing.result()
             return self._keep(scratch, table, ".parquet", count)
 
     def write_bytes(self, kind: str, content: bytes, suffix: str, rows: int = 0) -> StoredFile:
