@@ -44,7 +44,9 @@ class ItemKnn(Recommender[ItemKnnConfig]):
 
         def neighbours() -> Neighbours:
             by_item = _weighted(train.positives_by_item, self.config)
-            return nearest(by_item[self._trained], by_item.T.tocsr(), count)
+            # The untrained items' rows are empty, so they can be left out without a copy.
+            rows = (by_item.data, by_item.indices, np.append(by_item.indptr[self._trained], by_item.indptr[-1]))
+            return nearest(csr_array(rows, (len(self._trained), by_item.shape[1])), by_item.T.tocsr(), count)
 
         self._neighbours = train.shared((self.shares, count), neighbours)
 
@@ -58,7 +60,7 @@ def _weighted(by_item: csr_array, config: ItemKnnConfig) -> csr_array:
     n_items, per_item = by_item.shape[0], np.diff(by_item.indptr)
     # A user who took nearly every item says little about any pair of them.
     idf = (np.log(n_items) - np.log1p(np.bincount(by_item.indices))).astype(np.float32)[by_item.indices]
-    weighted = by_item.copy()
+    weighted = csr_array((by_item.data.copy(), by_item.indices, by_item.indptr), by_item.shape)
     if config.weighting == "bm25":
         totals = by_item.sum(axis=1)
         length = np.repeat(1 - config.b + config.b * totals / totals.mean(), per_item)

@@ -8,11 +8,13 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Ids, Ints, Mask, offsets_of
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.event_log import EventLog
+from recsys_pipeline.store.tables import read_part
 from recsys_pipeline.study.split import Split
 
 T = TypeVar("T")
@@ -109,9 +111,9 @@ class Training:
     @cached_property
     def seen(self) -> csr_array:
         """Users by items. Every pair with an event is stored, with weight 0 if none was a positive."""
-        pairs = self._tables["_pairs"]
-        offsets = offsets_of(pairs["user"].to_numpy(), self.n_users).astype(np.int32)
-        entries = (pairs["weight"].to_numpy().copy(), pairs["item"].to_numpy().copy(), offsets)
+        offsets = offsets_of(self._of_pairs("user").to_numpy(), self.n_users).astype(np.int32)
+        entries = (self._of_pairs("weight").to_numpy().copy(), self._of_pairs("item").to_numpy().copy(), offsets)
+        pa.default_memory_pool().release_unused()
         return csr_array(entries, shape=(self.n_users, self.n_items))
 
     @cached_property
@@ -130,7 +132,7 @@ class Training:
     @cached_property
     def last_positive(self) -> Ints:
         """When each entry of `positives` last happened."""
-        return microseconds(self._tables["_pairs"]["last_positive"])[self.seen.data > 0]
+        return microseconds(self._of_pairs("last_positive"))[self.seen.data > 0]
 
     @cached_property
     def popularity(self) -> Ints:
@@ -140,8 +142,8 @@ class Training:
     @cached_property
     def exposure(self) -> Ints:
         """The number of training events on each item, positive or not."""
-        pairs = self._tables["_pairs"]
-        return np.bincount(pairs["item"].to_numpy(), pairs["events"].to_numpy(), self.n_items).astype(np.int64)
+        items, events = (self._of_pairs(column).to_numpy() for column in ("item", "events"))
+        return np.bincount(items, events, self.n_items).astype(np.int64)
 
     @cached_property
     def most_popular(self) -> Ints:
@@ -157,6 +159,15 @@ class Training:
     def private_copy(self, **replaced: pa.Table) -> "Training":
         """The same data, or that with some tables replaced, sharing no array that can be changed."""
         return Training(self.window, self.split, ChainMap(replaced, self._tables))  # type: ignore[arg-type]
+
+    def with_events_of(self, users: Ints) -> "Training":
+        """A copy with these users' events alone, which spares reading everyone's."""
+        return self.private_copy(
+            _train=read_part(self._tables, "_train", ["user", *EVENT_COLUMNS], pc.field("user").isin(users))
+        )
+
+    def _of_pairs(self, column: str) -> pa.ChunkedArray:
+        return read_part(self._tables, "_pairs", [column])[column]
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work that several variants have in common. Only the latest is kept, to bound memory."""

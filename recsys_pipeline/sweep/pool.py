@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeAlias
 
@@ -23,6 +23,7 @@ from recsys_pipeline.sweep.worker import Outcome, out_of_time, run_trial, start_
 RunTrial: TypeAlias = Callable[[Task, Variant], Outcome]
 
 GB = 1e9
+MOST_KEPT = GB  # by an idle worker, where a new one takes a moment
 
 _STARTING = threading.Lock()
 
@@ -57,6 +58,12 @@ class _Process:
         if not self._stopped:
             self._start()
         return outcome
+
+    @property
+    def memory(self) -> int:
+        with suppress(psutil.Error):
+            return sum(psutil.Process(child.pid).memory_info().rss for child in self._children)
+        return 0
 
     def stop(self) -> None:
         self._stopped = True
@@ -125,6 +132,14 @@ class LocalPool:
                 self._free_slots += slots
                 self._free_memory += memory
                 self._changed.notify_all()
+
+    def shed(self) -> None:
+        """After a sweep: end the idle workers that hold much memory, which later stages need."""
+        with self._changed:
+            for process in [idle for idle in self._idle if idle.memory > MOST_KEPT]:
+                self._idle.remove(process)
+                self._all.remove(process)
+                process.stop()
 
     def close(self) -> None:
         with self._changed:

@@ -78,6 +78,8 @@ def run_trials(
                 assert member.manifest
                 lists[member.variant.id] = store.path(member.manifest.tables["recommendations"][0])
         _run_batches(task.with_lists(lists) if lists else task, runnable, store, pool, record)
+    if isinstance(pool, LocalPool):
+        pool.shed()
     return [trials[variant.id] for variant in variants]
 
 

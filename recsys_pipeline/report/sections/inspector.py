@@ -1,6 +1,7 @@
 """A few queries up close."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +25,8 @@ def inspector(results: Results) -> Iterator[Block]:
     has_hit = np.isin(known, targets.hits(tops[results.featured[0]]).query)
     with_hits = known[has_hit][: max(SAMPLED // 2, SAMPLED - np.count_nonzero(~has_hit))]
     sample = np.concatenate([with_hits, known[~has_hit]])[:SAMPLED]
-    history = test.queries.take(sample).history
+    sampled = test.queries.take(sample)
+    history = replace(sampled, train=sampled.train.with_events_of(sampled.user)).history
     lists = {variant: top[sample] for variant, top in tops.items()}
 
     def entries(items: Iterable[int], marked: Iterable[int] = ()) -> list[tuple[str, bool]]:
