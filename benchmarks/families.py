@@ -30,6 +30,7 @@ IRSPACK = {
     "als": grid(factors=[32, 64], regularization=[30], alpha=[3]),
     "slim": grid(l1=[1], l2=[250, 1000]),
 }
+SEEDS = 10
 CORNAC = {"tifu_knn": grid(neighbours=[300], alpha=[0.7], basket_decay=[0.9], group_decay=[0.7])}
 
 
@@ -49,12 +50,13 @@ def side_by_side(peer: str, grids: dict[str, list[dict[str, object]]], fold: Fol
 
 
 def beside_implicit(fold: Fold) -> list[object]:
+    """The best setting's mean over seeds, since one seed's luck moves it by several percent."""
     train, queries, theirs, seconds = fold.train, fold.queries["catalogue"], [], 0.0
-    liked = csr_matrix(train.positives)
-    for params in IRSPACK["als"]:
+    liked, tried = csr_matrix(train.positives), list(product(IRSPACK["als"], range(SEEDS)))
+    for params, seed in tried:
         with threadpool_limits(1):
             started = time.process_time()
-            model = AlternatingLeastSquares(**params, iterations=15, num_threads=1, random_state=0)
+            model = AlternatingLeastSquares(**params, iterations=15, num_threads=1, random_state=seed)
             model.fit(liked, show_progress=False)
             items, scores = model.recommend(queries.user, liked[queries.user], 10)
             seconds += time.process_time() - started
@@ -63,9 +65,15 @@ def beside_implicit(fold: Fold) -> list[object]:
             "item_id": train.item_ids.take(items.ravel()).to_pylist(),
         }
         theirs.append(ndcg(pd.DataFrame(ids | {"score": scores.ravel()}), fold))
-    ours = [run_family(fold, "als", **params) for params in IRSPACK["als"]]
-    mean_seconds = [total / len(ours) for total in (sum(run.seconds for run in ours), seconds)]
-    return ["als", "implicit", max(run.ndcg for run in ours), max(theirs), *mean_seconds]
+    ours = [run_family(fold, "als", **params, seed=seed) for params, seed in tried]
+    best = [np.reshape(values, (-1, SEEDS)).mean(axis=1).max() for values in ([run.ndcg for run in ours], theirs)]
+    return [
+        f"als, {SEEDS} seeds",
+        "implicit",
+        *best,
+        sum(run.seconds for run in ours) / len(tried),
+        seconds / len(tried),
+    ]
 
 
 if __name__ == "__main__":
