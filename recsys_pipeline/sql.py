@@ -28,7 +28,7 @@ def limit_memory(gigabytes: float | None) -> None:
 
 
 @contextmanager
-def connect(timezone: str = "UTC") -> Iterator[Connection]:
+def connect(timezone: str = "UTC", one_thread: bool = False) -> Iterator[Connection]:
     """An in-memory database that ignores the machine's time zone."""
     with tempfile.TemporaryDirectory(prefix="recsys-") as spill:
         config: dict[str, Any] = {
@@ -36,7 +36,7 @@ def connect(timezone: str = "UTC") -> Iterator[Connection]:
             "memory_limit": f"{_settings['memory_gb']}GB",
             "autoinstall_known_extensions": False,
         }
-        with duckdb.connect(config=config) as connection:
+        with duckdb.connect(config=config | ({"threads": 1} if one_thread else {})) as connection:
             connection.execute(f"SET GLOBAL TimeZone = {literal(timezone)}; SET enable_progress_bar = false")
             yield connection
 

@@ -78,7 +78,9 @@ def _parse_files(context: Context, files: Mapping[str, str], log: Log) -> Iterat
 
     def parse_together(names: Sequence[str]) -> list[Manifest]:
         with ExitStack() as stack:
-            database = cache(lambda timezone: stack.enter_context(connect(timezone)))
+            database = cache(
+                lambda timezone: stack.enter_context(connect(timezone, one_thread=size > 1 and len(batches) > 1))
+            )
             return [parse_file(context, name, files[name], log.for_file(name), database) for name in names]
 
     largest = max(LARGE_FILE_BYTES if delta_root(name) else os.path.getsize(path) for name, path in files.items())

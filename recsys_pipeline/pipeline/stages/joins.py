@@ -11,7 +11,7 @@ from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.parsing import IDS
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
 from recsys_pipeline.pipeline.stages.sources import further_tests, items, log_files, users
-from recsys_pipeline.sql import Connection, arrow, connect, literal, parquet
+from recsys_pipeline.sql import Connection, arrow, connect, literal, parquet, scalar
 
 LOG = "the log"
 FILES_CHECKED = 3  # of the log's files, those that join the others worst
@@ -46,17 +46,18 @@ def id_joins(context: Context, key: str) -> Output[NoFacts]:
 
 def _joins_between_files(db: Connection, role: str) -> list[Join]:
     """Files are often cut by user or by day, so sharing no id is a fault only where the ids look different too."""
+    own = f"(FROM ids WHERE role = '{role}')"
+    if not scalar(db, f"SELECT min(file) < max(file) FROM {own}"):
+        return []
     worst = db.execute(f"""
-        WITH own AS NOT MATERIALIZED (FROM ids WHERE role = '{role}')
-        SELECT file FROM own JOIN (SELECT id, count(*) > 1 AS is_shared FROM own GROUP BY id) USING (id)
-        WHERE (SELECT count(DISTINCT file) FROM own) > 1
+        CREATE OR REPLACE TABLE each_id AS
+        SELECT id, count(*) > 1 AS is_shared, any_value(file) AS any_file FROM {own} GROUP BY id;
+        SELECT file FROM {own} JOIN each_id USING (id)
         GROUP BY file ORDER BY avg(is_shared::INTEGER), file DESC LIMIT {FILES_CHECKED}""").fetchall()
     joins = []
     for (file,) in worst:
-        inside, outside = (
-            _distinct(db, f"(FROM ids WHERE role = '{role}' AND file {test} {literal(file)})", "id")
-            for test in ("=", "!=")
-        )
+        inside = _distinct(db, f"(FROM {own} WHERE file = {literal(file)})", "id")
+        outside = _distinct(db, f"(FROM each_id WHERE is_shared OR any_file != {literal(file)})", "id")
         tables = PurePath(file).name, inside, "the log's other files", outside
         alike = (positions(inside, outside) >= 0).any() or _shapes(db, inside) & _shapes(db, outside)
         joins.append(check_join(role, *tables, poor=NEVER if alike else 0))
