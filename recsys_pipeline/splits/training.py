@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from recsys_pipeline.arrays import Ids, Ints, Mask, offsets_of
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.event_log import EventLog
-from recsys_pipeline.store.tables import read_part
+from recsys_pipeline.splits.parts import read_part
 from recsys_pipeline.study.split import Split
 
 T = TypeVar("T")

@@ -1,12 +1,10 @@
 """A named set of Parquet tables that are read when first needed."""
 
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 
@@ -38,21 +36,6 @@ class ParquetTables(Mapping[str, pa.Table]):
 
     def __len__(self) -> int:
         return len(self.sources)
-
-
-def read_part(
-    tables: Mapping[str, pa.Table], name: str, columns: Sequence[str], where: pc.Expression | None = None
-) -> pa.Table:
-    """Some of a table's columns and rows. Of a stored table, the rest is never held."""
-    while isinstance(tables, ChainMap):
-        tables = next(own for own in tables.maps if name in own)
-    if not isinstance(tables, ParquetTables):
-        return (tables[name] if where is None else tables[name].filter(where)).select(columns)
-    file = tables.open(name)
-    if where is None:
-        return file.read(columns)
-    batches = (batch.filter(where) for batch in file.iter_batches(columns=columns))
-    return pa.Table.from_batches(batches, pa.schema(map(file.schema_arrow.field, columns)))
 
 
 def read_table(paths: Sequence[str]) -> pa.Table:
