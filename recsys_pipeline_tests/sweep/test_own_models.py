@@ -84,7 +84,7 @@ def test_100000_users_are_scored_in_blocks(tmp_path, monkeypatch):
     )
     fold = build_fold(tmp_path, log, split=ONE_FOLD)
     model, cells = fit(fold, "popular"), []
-    score = model.score
+    score, model.scores_sparsely = model.score, False  # as a model that gives each query a whole row
     monkeypatch.setattr(
         model, "score", lambda queries: cells.append(len(queries) * fold.train.n_items) or score(queries)
     )

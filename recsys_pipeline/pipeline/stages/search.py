@@ -64,9 +64,9 @@ def load_variants(context: Context, kind: str) -> list[Variant]:
 
 def kept_variants(context: Context) -> list[Variant]:
     """The recommenders that `search.drop_losers` has not dropped."""
-    searched = context.find(search)
+    known, searched = load_variants(context, "recommender"), context.find(search)
     dropped = set(searched.table("dropped")["variant"].to_pylist()) if searched and searched.rows("dropped") else set()
-    return [variant for variant in load_variants(context, "recommender") if variant.id not in dropped]
+    return [variant for variant in known if variant.id not in dropped]
 
 
 def _objective(context: Context, arms: Sequence[Variant]) -> Objective:
