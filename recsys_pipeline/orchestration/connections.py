@@ -12,7 +12,8 @@ from typing import Any
 import dagster as dg
 import sqlalchemy
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
-from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
+
+BUSY_SECONDS = 30  # that a statement waits for another process
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def kept_open(instance: dg.DagsterInstance) -> Iterator[None]:
             with SqliteEventLogStorage.run_connection(storage, shard):
                 pass  # Dagster makes its tables
             made = sqlalchemy.create_engine(
-                storage.conn_string_for_shard(shard), connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS}
+                storage.conn_string_for_shard(shard), connect_args={"timeout": BUSY_SECONDS}
             )
             stack.callback(made.dispose)
             # A power cut may then lose the last events, but damages nothing, and the next run reports them again.
