@@ -3,17 +3,24 @@
 import tempfile
 from pathlib import Path
 
+from recsys_pipeline.models.als_solver import LANES, UNROLLED
 from recsys_pipeline.orchestration.runner import run_study
 from recsys_pipeline.pipeline.project import Project
 from recsys_pipeline.simulation.demo import write_demo
 
-ONE_OF_EACH = """
+# ALS compiles once for each unrolled width, and once more for all others.
+ALS_FACTORS = [LANES * registers for registers in (*UNROLLED, max(UNROLLED) + 1)]
+ONE_OF_EACH = f"""
 [split]
 folds = 1
 holdout = false
 
 [[models]]
-family = ["als", "ease", "slim", "session_knn", "random", "two_stage"]
+family = ["ease", "pure_svd", "slim", "session_knn", "random", "two_stage"]
+
+[[models]]
+family = "als"
+factors = {ALS_FACTORS}
 
 [[models]]
 family = "item_knn"
