@@ -44,7 +44,8 @@ class Manifest(BaseModel):
     @property
     def digest(self) -> str:
         """The hash of the content, which is all that later stages depend on."""
-        return fingerprint(self.tables, self.blobs, self.details, self.warnings)
+        files = self.model_dump(include={"tables", "blobs"})  # much quicker than one file at a time
+        return fingerprint(files["tables"], files["blobs"], self.details, self.warnings)
 
     def rows(self, table: str) -> int:
         return sum(file.rows for file in self.tables.get(table, []))

@@ -12,8 +12,9 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -30,6 +31,7 @@ MARKER, REPORT = "store.json", "report.html"
 PARSED = "_parsed_files"  # the cache of the user's files
 SCRATCH = "partial-"
 DOWNLOADS = "scratch/downloads"
+ROWS_WORTH_A_THREAD = 100_000
 DIGEST = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
 STORED_FILE = re.compile(rf"files/[^/]+/{DIGEST}\.\w+")
 
@@ -90,13 +92,18 @@ class Store:
         text = [field.name for field in schema if not pa.types.is_primitive(field.type)]
         with self._scratch() as scratch:
             writer = pq.ParquetWriter(scratch, schema, compression="zstd", use_dictionary=text)
-            with writer, ThreadPoolExecutor(1) as aside:  # a batch is written while the next is made
-                writing = aside.submit(lambda: None)
+            with writer, ThreadPoolExecutor(1) as aside:
+                writing: Future[None] | None = None
                 for batch in batches:
-                    writing.result()
-                    writing = aside.submit(writer.write_batch, batch)
+                    if writing:
+                        writing.result()
+                    if batch.num_rows < ROWS_WORTH_A_THREAD:
+                        writer.write_batch(batch)
+                    else:  # it is written while the next is made
+                        writing = aside.submit(writer.write_batch, batch)
                     count += batch.num_rows
-                writing.result()
+                if writing:
+                    writing.result()
             return self._keep(scratch, table, ".parquet", count)
 
     def write_bytes(self, kind: str, content: bytes, suffix: str, rows: int = 0) -> StoredFile:
@@ -136,12 +143,8 @@ class Store:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def manifest(self, asset: str, key: str) -> Manifest | None:
-        """None where it is missing or damaged."""
-        try:
-            manifest = Manifest.model_validate_json(self._read(self._manifest_path(asset, key)) or b"")
-        except ValidationError:
-            return None
-        return manifest if {"fingerprint", "tables", "blobs"} <= manifest.model_fields_set else None
+        """None where it is missing or damaged. Callers share it, so none may change it."""
+        return _parse_manifest(self._read(self._manifest_path(asset, key)) or b"")
 
     def reusable(self, asset: str, key: str) -> Manifest | None:
         """The manifest, provided that all its files are intact."""
@@ -205,3 +208,13 @@ class Store:
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         move_with_digest(scratch, self.root / name)
         return StoredFile(name=name, rows=rows)
+
+
+@lru_cache(maxsize=64)
+def _parse_manifest(content: bytes) -> Manifest | None:
+    """That of a log with many files is long, and every week reads it."""
+    try:
+        manifest = Manifest.model_validate_json(content)
+    except ValidationError:
+        return None
+    return manifest if {"fingerprint", "tables", "blobs"} <= manifest.model_fields_set else None
