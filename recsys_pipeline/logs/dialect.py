@@ -108,12 +108,12 @@ def find_dialect(file: TextFile, source: Source, expected: Sequence[str]) -> Dia
     if stated := source.delimiter or ("\t" if (source.format or "").startswith("tsv") else None):
         delimiters = (stated,)
     dialects = {delimiter: _dialect(source, delimiter) for delimiter in delimiters}
-    candidates = [
+    candidates = (
         _Candidate(place, delimiter, _cells(line, dialect))
         for place, line in enumerate(lines)
         for delimiter, dialect in dialects.items()
         if line.strip()
-    ]
+    )
     if header := source.header:
         fitting = [candidate.delimiter for candidate in candidates if len(candidate.cells) == len(header)]
         return _dialect(source, max(delimiters, key=fitting.count), header)
@@ -123,7 +123,12 @@ def find_dialect(file: TextFile, source: Source, expected: Sequence[str]) -> Dia
         named = len(wanted & set(map(plain_name, candidate.cells)))
         return named, 0 if named > 1 else sum(bool(cell.strip()) for cell in candidate.cells)
 
-    best = max(candidates, key=fit)
+    seen = []
+    for candidate in candidates:
+        seen.append(candidate)
+        if fit(candidate)[0] == len(wanted) > 1:  # no later line can do better
+            break
+    best = max(seen, key=fit)
     return _dialect(source, best.delimiter, tuple(best.cells), best.place + 1)
 
 

@@ -234,10 +234,20 @@ class Context:
 
     def cached(self, kind: str, key: str, work: Callable[[], Manifest]) -> Manifest:
         """Work that is done once for each key, whichever stage asks."""
-        self.cached_work.setdefault(kind, []).append(key)
-        if not (manifest := self._project.store.reusable(kind, key)):
-            self._project.store.publish(kind, key, manifest := work())
-        return manifest
+        return self.cached_together(kind, [key], lambda missing: [work()])[0]
+
+    def cached_together(
+        self, kind: str, keys: Sequence[str], work: Callable[[list[str]], list[Manifest]]
+    ) -> list[Manifest]:
+        """As `cached`, where one piece of work serves all the keys that are missing."""
+        self.cached_work.setdefault(kind, []).extend(keys)
+        store = self._project.store
+        found = {key: manifest for key in keys if (manifest := store.reusable(kind, key))}
+        if missing := [key for key in keys if key not in found]:
+            for key, manifest in zip(missing, work(missing), strict=True):
+                store.publish(kind, key, manifest)
+                found[key] = manifest
+        return [found[key] for key in keys]
 
     def sweep(self, task: Task, variants: Sequence[Variant], label: str) -> list[Trial]:
         """Run or reuse a trial for each variant, with progress."""

@@ -1,26 +1,25 @@
 """Parsing a log's files, each once, and checking how many of their rows were rejected."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import date
-from functools import cache
-from itertools import chain
+from itertools import chain, groupby, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.locations import delta_root
-from recsys_pipeline.logs.events import events_by_week, id_counts_sql, parse_events
+from recsys_pipeline.logs.events import events_by_week, id_counts_sql, parse_together
 from recsys_pipeline.logs.reader import RowCount
 from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.project import LogCalendar
 from recsys_pipeline.pipeline.stage import Output
-from recsys_pipeline.sql import Connection, connect, literal, parquet, reader, scalar, stream
+from recsys_pipeline.sql import Connection, arrow, connect, parquet, reader, scalar
 from recsys_pipeline.store.code import source_version
 from recsys_pipeline.store.fingerprint import file_digest, fingerprint
 from recsys_pipeline.store.manifest import Check, Manifest, StoredFile
@@ -29,9 +28,9 @@ from recsys_pipeline.study.sources import Log
 
 IDS = "_ids"  # file, role, id and events
 MOSTLY_LEFT_OUT = 0.5
-SMALL_FILE_BYTES, LARGE_FILE_BYTES = 2_000_000, 64_000_000
-FILES_TOGETHER = 20
-FILES_AT_ONCE = 2  # each may take all the memory that DuckDB is allowed
+LARGE_FILE_BYTES = 64_000_000
+FILES_TOGETHER, BYTES_TOGETHER = 50, 8_000_000
+BATCHES_AT_ONCE = 2  # each may take all the memory that DuckDB is allowed
 
 
 class FileFacts(BaseModel):
@@ -44,53 +43,64 @@ class LogFacts(LogCalendar):
     left_out: int = 0  # rows outside the study's filter or dates, or duplicates
 
 
-def parse_file(context: Context, name: str, path: str, log: Log, database: Callable[[str], Connection]) -> Manifest:
-    """One file's events as a table `_<week>` for each week. An unchanged file is not parsed again.
+def _parse_alike(context: Context, files: Mapping[str, str], log: Log, one_thread: bool) -> list[Manifest]:
+    """Each file's events as a table `_<week>` for each week. An unchanged file is not parsed again."""
+    settings = log.model_dump(exclude={"path", "files", "session_gap", "max_rejected_share"})
+    code = source_version(events_by_week.__module__), file_digest(__file__)
+    digests = {name: file_digest(path) for name, path in files.items()}
+    names = {fingerprint(name, digest, settings, *code): name for name, digest in digests.items()}
 
-    `database` gives one for a time zone.
-    """
-    digest, settings = file_digest(path), log.model_dump(exclude={"path", "files", "session_gap", "max_rejected_share"})
+    def parse(keys: list[str]) -> list[Manifest]:
+        missing = {names[key]: files[names[key]] for key in keys}
+        with connect(log.timezone, one_thread) as db:
+            manifests = _store_events(context, db, missing, log)
+        for name, path in missing.items():
+            if file_digest(path) != digests[name]:
+                raise UserError(f"{name} changed while it was read. Run again once it is written.")
+        return manifests
 
-    def parse() -> Manifest:
-        manifest, db = Manifest(), database(log.timezone)
-        parsed = parse_events(db, path, log, name)
-        facts = FileFacts(last_day=parsed.last_day, count=parsed.count)
-        ids = f"SELECT {literal(name)} AS file, * FROM ({id_counts_sql(log, 'file_events')}) ORDER BY ALL"
-        manifest.add(IDS, context.write(IDS, stream(db, ids)))
-        manifest.add("rejected", context.write("rejected", parsed.rejected))
-        for week, events in events_by_week(db, log):
-            manifest.add(f"_{week}", context.write("raw_events", events))
-            facts.weeks.append(week)
-        if file_digest(path) != digest:
-            raise UserError(f"{name} changed while it was read. Run again once it is written.")
-        manifest.details = facts.model_dump(mode="json")
-        return manifest
+    return context.cached_together(PARSED, list(names), parse)
 
-    return context.cached(
-        PARSED,
-        fingerprint(name, digest, settings, source_version(events_by_week.__module__), file_digest(__file__)),
-        parse,
-    )
+
+def _store_events(context: Context, db: Connection, files: Mapping[str, str], log: Log) -> list[Manifest]:
+    parsed = parse_together(db, files, log)
+    manifests, facts = [], [FileFacts(last_day=file.last_day, count=file.count) for file in parsed]
+    for file, ids in zip(parsed, _ids_by_file(db, list(files), log), strict=True):
+        tables = {IDS: ids, "rejected": file.rejected}
+        manifests.append(Manifest(tables={name: [context.write(name, rows)] for name, rows in tables.items()}))
+    for (place, week), events in events_by_week(db, log):
+        manifests[place].add(f"_{week}", context.write("raw_events", events))
+        facts[place].weeks.append(week)
+    for manifest, found in zip(manifests, facts, strict=True):
+        manifest.details = found.model_dump(mode="json")
+    return manifests
+
+
+def _ids_by_file(db: Connection, names: Sequence[str], log: Log) -> Iterator[pa.Table]:
+    ids = arrow(db, f"FROM ({id_counts_sql(log, 'file_events')}) ORDER BY _file, role, id")
+    edges = np.searchsorted(ids["_file"].to_numpy(), np.arange(len(names) + 1))
+    for name, (start, end) in zip(names, pairwise(edges), strict=True):
+        file = pa.DictionaryArray.from_arrays(np.zeros(end - start, np.int8), [name])
+        yield ids[start:end].set_column(0, "file", file)
 
 
 def _parse_files(context: Context, files: Mapping[str, str], log: Log) -> Iterator[Manifest]:
-    """Small files share a database, which costs more to open than they do to read. Only large ones are read alone."""
-
-    def parse_together(names: Sequence[str]) -> list[Manifest]:
-        with ExitStack() as stack:
-            database = cache(
-                lambda timezone: stack.enter_context(connect(timezone, one_thread=size > 1 and len(batches) > 1))
-            )
-            return [parse_file(context, name, files[name], log.for_file(name), database) for name in names]
-
+    """Small files are read together, since a database and its queries cost more than their rows."""
     largest = max(LARGE_FILE_BYTES if delta_root(name) else os.path.getsize(path) for name, path in files.items())
-    names, size = list(files), FILES_TOGETHER if largest < SMALL_FILE_BYTES else 1
-    batches = [names[start : start + size] for start in range(0, len(names), size)]
+    size, batches = max(1, min(FILES_TOGETHER, BYTES_TOGETHER // max(largest, 1))), list[tuple[list[str], Log]]()
+    for settings, alike in groupby(files, log.for_file):
+        names = list(alike)
+        batches += [(names[start : start + size], settings) for start in range(0, len(names), size)]
+
+    def parse(batch: tuple[list[str], Log]) -> list[Manifest]:
+        names, settings = batch
+        return _parse_alike(context, {name: files[name] for name in names}, settings, size > 1 and len(batches) > 1)
+
     if len(batches) == 1 or largest >= LARGE_FILE_BYTES:  # in this thread, where Ctrl-C stops a query at once
-        yield from chain.from_iterable(map(parse_together, batches))
+        yield from chain.from_iterable(map(parse, batches))
     else:
-        with ThreadPoolExecutor(FILES_AT_ONCE) as threads:
-            yield from chain.from_iterable(threads.map(parse_together, batches))
+        with ThreadPoolExecutor(BATCHES_AT_ONCE) as threads:
+            yield from chain.from_iterable(threads.map(parse, batches))
 
 
 def parse_log(context: Context, log: Log) -> tuple[LogFacts, dict[str, list[StoredFile]], list[RowCount]]:

@@ -36,8 +36,8 @@ def test_only_what_changed_is_fitted(study):
 
 
 def test_a_late_row_refits_only_the_folds_that_it_reaches(study, monkeypatch):
-    parsed, parse = [], parsing.parse_events
-    monkeypatch.setattr(parsing, "parse_events", lambda *own: parsed.append(own[1]) or parse(*own))
+    parsed, parse = [], parsing.parse_together
+    monkeypatch.setattr(parsing, "parse_together", lambda *own: parsed.extend(own[1]) or parse(*own))
     study.with_name("log-late.csv").write_text(f"user_id,item_id,time\nu1,g2-03,{day(16)}\n")
     before = results(Project(study))
     steps = {row["asset"]: row for row in planned_steps(Project(study)).to_pylist()}
