@@ -204,6 +204,39 @@ def test_many_small_files_give_the_events_of_one_and_keep_their_own_line_numbers
     assert select(project, "SELECT parse_filename(file), line FROM rejected") == [("30.csv", 3)]
 
 
+def test_files_that_are_read_together_keep_their_own_dialects_and_counts(tmp_path):
+    files = {
+        "a.csv": f'user_id,item_id,time,rating\nu1,i1,{day(0)},"1,250"\nu1,i2,{day(8)},2\n',
+        "b.csv": "user_id,item_id,time,rating\n",
+        "c.csv": f"rating;time;item_id;user_id\n1,250;{day(1)};i3;u2\n",
+        "d.jsonl": f'{{"user_id": "u3", "item_id": [1, 2], "time": "{day(2)}", "rating": 1}}\n',
+    }
+    (tmp_path / "days").mkdir()
+    for name, text in files.items():
+        (tmp_path / "days" / name).write_text(text)
+    (tmp_path / "many.toml").write_text(f'[log]\npath = "days"\n{COLUMNS}\nmax_rejected_share = 0.5')
+    project = build(tmp_path / "many.toml", until="raw_events")
+    assert select(project, "SELECT item_id, value FROM raw_events ORDER BY ALL") == [("i2", 2.0), ("i3", 1.25)]
+    assert select(project, "SELECT parse_filename(file), read, rejected FROM row_counts ORDER BY ALL") == [
+        ("a.csv", 1, 1),
+        ("b.csv", 0, 0),
+        ("c.csv", 1, 0),
+        ("d.jsonl", 0, 1),
+    ]
+
+
+def test_the_file_whose_ids_join_worst_is_named_among_many(tmp_path):
+    header, *_ = CLEAN.splitlines(keepends=True)
+    (tmp_path / "days").mkdir()
+    for number in range(9):
+        items = {1: [], 2: [], 5: ["007", "008"]}.get(number, ["7", "8"])
+        rows = "".join(f"u,{item},{day(number)},1\n" for item in items)
+        (tmp_path / "days" / f"{number}.csv").write_text(header + rows)
+    (tmp_path / "many.toml").write_text(f'[log]\npath = "days"\n{COLUMNS}')
+    project = build(tmp_path / "many.toml", until="id_joins")
+    assert select(project, "SELECT source, ids, share FROM id_joins WHERE role = 'item'") == [("5.csv", 2, 0.0)]
+
+
 @pytest.mark.parametrize("other", ["note", "file_row_number"])
 def test_a_parquet_file_s_rejected_row_has_its_number(tmp_path, other):
     rows = pd.read_csv(io.StringIO(CLEAN + "v,8,never,1\n"), dtype=str).assign(**{other: 99})

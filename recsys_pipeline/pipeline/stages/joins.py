@@ -1,5 +1,6 @@
 """Whether the ids of the user's tables join, and whether they are real ids."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import PurePath
 
@@ -11,7 +12,7 @@ from recsys_pipeline.pipeline.context import Context
 from recsys_pipeline.pipeline.parsing import IDS
 from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
 from recsys_pipeline.pipeline.stages.sources import further_tests, items, log_files, users
-from recsys_pipeline.sql import Connection, arrow, connect, literal, parquet, scalar
+from recsys_pipeline.sql import Connection, arrow, connect, parquet
 
 LOG = "the log"
 FILES_CHECKED = 3  # of the log's files, those that join the others worst
@@ -28,15 +29,17 @@ def id_joins(context: Context, key: str) -> Output[NoFacts]:
     owner = "user" if context.study.log.columns.user else "session"
     joins, warnings = list[Join](), list[str]()
     with connect() as db:
-        db.execute(f"CREATE TABLE ids AS FROM {parquet(context.read(log_files).paths(IDS))}")
+        paths = context.read(log_files).paths(IDS)
+        db.execute(f"CREATE VIEW ids AS SELECT *, file_index AS place FROM {parquet(paths)}")
         for role in (owner, "item"):
-            counts = arrow(
-                db, f"SELECT id, sum(events)::BIGINT AS events FROM ids WHERE role = '{role}' GROUP BY id ORDER BY id"
-            )
+            db.execute(f"""CREATE OR REPLACE TABLE each_id AS
+                SELECT id, sum(events)::BIGINT AS events, count(*) > 1 AS is_shared, min(place) AS first_place
+                FROM ids WHERE role = '{role}' GROUP BY id""")
+            counts = arrow(db, "SELECT id, events FROM each_id ORDER BY id")
             ids = counts["id"].combine_chunks()
             suspects = suspect_ids(ids, counts["events"].to_numpy(), is_owner=role == owner)
             warnings += [suspect_warning(role, suspect, share) for suspect, share in suspects.items()]
-            between_files = _joins_between_files(db, role)
+            between_files = _joins_between_files(db, role, paths)
             if not any(join.warning for join in between_files) and (rivals := rival_spellings(role, LOG, ids)):
                 warnings.append(rivals)
             joins += between_files + _joins_with_tables(context, db, role, ids)
@@ -44,20 +47,19 @@ def id_joins(context: Context, key: str) -> Output[NoFacts]:
     return Output({"id_joins": pa.Table.from_pylist([asdict(join) for join in joins], SCHEMA)}, warnings=warnings)
 
 
-def _joins_between_files(db: Connection, role: str) -> list[Join]:
+def _joins_between_files(db: Connection, role: str, paths: Sequence[str]) -> list[Join]:
     """Files are often cut by user or by day, so sharing no id is a fault only where the ids look different too."""
-    own = f"(FROM ids WHERE role = '{role}')"
-    if not scalar(db, f"SELECT min(file) < max(file) FROM {own}"):
+    if len(paths) < 2:
         return []
     worst = db.execute(f"""
-        CREATE OR REPLACE TABLE each_id AS
-        SELECT id, count(*) > 1 AS is_shared, any_value(file) AS any_file FROM {own} GROUP BY id;
-        SELECT file FROM {own} JOIN each_id USING (id)
-        GROUP BY file ORDER BY avg(is_shared::INTEGER), file DESC LIMIT {FILES_CHECKED}""").fetchall()
+        WITH sizes AS (SELECT place, file, count(*) AS size FROM ids WHERE role = '{role}' GROUP BY ALL),
+        unshared AS (SELECT first_place AS place, count(*) AS alone FROM each_id WHERE NOT is_shared GROUP BY ALL)
+        SELECT place, file FROM sizes LEFT JOIN unshared USING (place)
+        ORDER BY coalesce(alone, 0) / size DESC, file DESC LIMIT {FILES_CHECKED}""").fetchall()
     joins = []
-    for (file,) in worst:
-        inside = _distinct(db, f"(FROM {own} WHERE file = {literal(file)})", "id")
-        outside = _distinct(db, f"(FROM each_id WHERE is_shared OR any_file != {literal(file)})", "id")
+    for place, file in worst if len(worst) > 1 else []:
+        inside = _distinct(db, f"(FROM {parquet([paths[place]])} WHERE role = '{role}')", "id")
+        outside = _distinct(db, f"(FROM each_id WHERE is_shared OR first_place != {place})", "id")
         tables = PurePath(file).name, inside, "the log's other files", outside
         alike = (positions(inside, outside) >= 0).any() or _shapes(db, inside) & _shapes(db, outside)
         joins.append(check_join(role, *tables, poor=NEVER if alike else 0))
