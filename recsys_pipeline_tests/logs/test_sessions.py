@@ -26,3 +26,15 @@ def test_a_supplied_id_is_kept_until_a_gap_and_stands_in_for_the_user(tmp_path):
     found = sessions(tmp_path, rows, columns={"session": "visit", "item": "item", "time": "time"})
     assert found[:2] == [("s", "s")] * 2
     assert len(set(found)) == 4 and all(session == user for session, user in found)
+
+
+def test_an_id_that_only_some_files_supply_is_a_new_session_when_it_returns_weeks_later(tmp_path):
+    (tmp_path / "web.csv").write_text("user,item,time\n" + "".join(f"u,a,{day(7 * week)}\n" for week in range(5)))
+    (tmp_path / "app.csv").write_text(f"visit,item,time\ns,b,{day(1)}\ns,b,{day(29)}\n")
+    (tmp_path / "study.toml").write_text("""[log]
+path = "*.csv"
+columns = { user = "user", item = "item", time = "time" }
+by_file = { "app.csv" = { columns = { session = "visit", item = "item", time = "time" } } }""")
+    project = build(tmp_path / "study.toml", until="sessions")
+    first, second = select(project, "SELECT session_id FROM events WHERE item_id = 'b' ORDER BY time")
+    assert first == ("s",) != second

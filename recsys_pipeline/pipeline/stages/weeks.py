@@ -24,14 +24,16 @@ def raw_events(context: Context, key: str) -> Output[NoFacts]:
 def sessions(context: Context, key: str) -> Output[NoFacts]:
     """One week's events with their sessions: the table `events`. A session keeps its id across weeks."""
     log = context.study.log
+    has_ids = bool(log.columns.session) or any("columns" in keys for keys in log.by_file.values())
     # A session that the gap decides began at most a week ago. An id from the log may come back after any pause.
-    earlier_weeks = context.partitions_before(key, None if log.columns.session else 1)
+    earlier_weeks = context.partitions_before(key, None if has_ids else 1)
     earlier = [path for week in earlier_weeks for path in context.read(raw_events, week).paths("raw_events")]
     query = sessions_sql(
         parquet(context.read(raw_events, key).paths("raw_events")),
         parquet(earlier) if earlier else None,
         None if key == ALL else log.moment(date.fromisoformat(key)),
         log.session_gap,
+        has_ids,
     )
     with reader() as db:
         return Output({"events": [context.write("events", stream(db, query))]})
