@@ -31,9 +31,8 @@ def target_levels(test: FoldTest) -> Iterator[tuple[str, dict[str, Mask]]]:
     """The built-in ways of parting a test's targets."""
     targets, train, seen = test.targets, test.fold.train, test.queries.seen.tocoo()
     span = len(targets.item_ids)
-    is_repeat = np.isin(
-        targets.query.astype(np.int64) * span + targets.item, seen.row.astype(np.int64) * span + seen.col
-    )
+    seen_pairs = pa.array(seen.row.astype(np.int64) * span + seen.col)
+    is_repeat = positions(pa.array(targets.query.astype(np.int64) * span + targets.item), seen_pairs) >= 0
     yield "repeat", {"repeat": is_repeat, "explore": ~is_repeat}
     assert test.catalogue.groups is not None
     item = np.minimum(targets.item, train.n_items)
