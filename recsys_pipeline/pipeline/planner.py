@@ -5,8 +5,10 @@ Dagster's own staleness ignores settings and wide dependencies, so each manifest
 
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +17,6 @@ from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.context import STORED_PART, Context
 from recsys_pipeline.pipeline.graph import GRAPH, AnyStage
 from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stage import Output
 from recsys_pipeline.pipeline.stages.folds import folds
 from recsys_pipeline.pipeline.stages.report import show_report
 from recsys_pipeline.pipeline.trust import claim_store
@@ -26,6 +27,7 @@ from recsys_pipeline.store.manifest import Check, Manifest
 FAILURES = "_failures"  # why a partition was withdrawn
 INCOMPLETE = "part of it failed last time"
 UNREAD = "unread"  # holds the table `rejected` of a source that failed its check, until the next run
+WEEKS_AT_ONCE = 2  # parts of a query use only one core
 
 
 class CheckError(UserError):
@@ -75,6 +77,7 @@ class Planner:
         self.withdrawals: list[Withdrawal] = []
         self.on_settled: Callable[[AnyStage, str, str | None], None] = lambda stage, key, reason: None
         self._has_forgotten = False
+        self._ahead: dict[tuple[AnyStage, str], Future[Manifest]] = {}
 
     def inputs(self, stage: AnyStage) -> list[AnyStage]:
         return [source for source in GRAPH[stage] if source.name in self.stages]
@@ -119,9 +122,24 @@ class Planner:
             if stage.name not in named and self._is_unasked(stage, ALL):
                 continue
             keys = chosen if chosen is not None and stage.name in named else current
-            for done, key in enumerate(keys, 1):
-                if self._settle(stage, key) and len(keys) > 1:
-                    self.project.progress(f"Building {stage.name}", done, len(keys))
+            with self._making_ahead(stage, keys[1:]):  # the first may be long, and Ctrl-C stops only this thread
+                for done, key in enumerate(keys, 1):
+                    if self._settle(stage, key) and len(keys) > 1:
+                        self.project.progress(f"Building {stage.name}", done, len(keys))
+
+    @contextmanager
+    def _making_ahead(self, stage: AnyStage, keys: Sequence[str]) -> Iterator[None]:
+        """Make these weeks in other threads, since none reads another of its stage. Each is published in its turn."""
+        threads = ThreadPoolExecutor(WEEKS_AT_ONCE)
+        try:
+            for key in keys:
+                is_ready = (stage, key) not in self.settled and not self.missing_input(stage, key)
+                if is_ready and self.staleness(stage, key):
+                    self._ahead[stage, key] = threads.submit(self._make, stage, key)
+            yield
+        finally:
+            self._ahead.clear()
+            threads.shutdown(cancel_futures=True)
 
     def _update_fold(self, stages: Sequence[AnyStage], key: str) -> None:
         if any(failure.key == key for failure in self.failures):
@@ -274,10 +292,9 @@ class Planner:
         return True
 
     def _build(self, stage: AnyStage, key: str) -> None:
-        context = self._context(stage)
-        context.code()
         try:
-            manifest = self._store(stage, stage.build(context, key), context)
+            ahead = self._ahead.pop((stage, key), None)
+            manifest = ahead.result() if ahead else self._make(stage, key)
         except UserError as mistake:
             if stage.scope == "study" and self.inputs(stage):  # an outdated verdict must not stand in for this one
                 self._withdraw(stage, key, str(mistake))
@@ -302,7 +319,11 @@ class Planner:
                 self.store.revoke(later.name, key)
         self.store.publish(stage.name, key, manifest)
 
-    def _store(self, stage: AnyStage, output: Output[Any], context: Context) -> Manifest:
+    def _make(self, stage: AnyStage, key: str) -> Manifest:
+        """Run the stage and store its tables. Nothing sees them until the manifest is published."""
+        context = self._context(stage)
+        context.code()
+        output = stage.build(context, key)
         manifest = Manifest(
             fingerprint=fingerprint(context.reads),
             reads=context.reads,
