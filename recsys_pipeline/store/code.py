@@ -1,7 +1,6 @@
 """The version of the code behind a result: a module, all that it imports, and the releases of its libraries."""
 
 import ast
-import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -105,8 +104,8 @@ def library_release(name: str) -> str | None:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:  # its distribution has another name. `packages_distributions` takes a second
-        own_file = re.compile(rf"^{re.escape(name)}[/.]", re.MULTILINE)
-        owners = [found for found in metadata.distributions() if own_file.search(found.read_text("RECORD") or "")]
+        records = ((found, f"\n{found.read_text('RECORD')}") for found in metadata.distributions())
+        owners = [found for found, files in records if f"\n{name}/" in files or f"\n{name}." in files]
         return " ".join(sorted(owner.version for owner in owners)) or None
 
 
