@@ -86,8 +86,10 @@ def lift_text(lift: float | None, low: float | None, high: float | None) -> str:
     """
     >>> lift_text(0.12, 0.05, 0.2)
     '+12.0% (95% interval +5.0% to +20.0%)'
+    >>> lift_text(None, None, None)  # the baseline scores 0
+    'up from 0'
     """
-    size = "more than nothing" if pd.isna(lift) else f"{lift:+.1%}"
+    size = "up from 0" if pd.isna(lift) else f"{lift:+.1%}"
     if pd.isna(low):
         return size
     return f"{size} (95% interval {low:+.1%} " + ("or more)" if pd.isna(high) else f"to {high:+.1%})")
