@@ -78,7 +78,7 @@ class Result:
         self, path: str | os.PathLike[str], baseline: str | None = None, objective: Mapping[str, Any] | None = None
     ) -> Path:
         """Write one HTML page that opens offline, and give its path. The other arguments are those of `leaderboard`."""
-        from recsys_pipeline.report.standalone import standalone_report  # Altair takes a second to load
+        from recsys_pipeline.report.standalone import standalone_report
 
         if (file := Path(path)).suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
             raise UserError(f"{file}: name a .html file in a folder that exists.")

@@ -1,24 +1,24 @@
 """The look that all charts share."""
 
-import json
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
 
-import altair as alt
 import pandas as pd
 
 from recsys_pipeline.report.blocks import Chart
+from recsys_pipeline.report.vega_lite import Channel, Spec, draw, field, layered, mark
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#8a8f98"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, "#000000", GREY]
 ROW, BAR = 34, 11  # pixels for each row of a chart with names, and for its bar
-PERCENT = alt.Axis(format="%", tickCount=5)
+PERCENT = {"format": "%", "tickCount": 5}
+FEW_TICKS = {"tickCount": 5}
+DOT = {"filled": True, "size": 70, "opacity": 1}
 LINE, MOST_LINES = 14, 4  # pixels for each line of a name, and the lines that are shown
 ONE_LINE = ".{1,40}$|.{1,39}[- ]|.{40}"  # as much as fits a phone, ending between words where it can
 WRAPPED = f"slice(split(trim(replace(datum.label, regexp('{ONE_LINE}', 'g'), '$&\\n')), '\\n'), 0, {MOST_LINES})"
 FINDINGS = {"ahead": "clearly ahead", "none": "no difference detected", "behind": "clearly behind"}
-FREE = alt.Scale(zero=False, padding=12)
+FREE = {"zero": False, "padding": 12}
 STYLE = {
     "font": "system-ui, sans-serif",
     "range": {"category": PALETTE},
@@ -34,31 +34,25 @@ STYLE = {
 }
 
 
-def chart(drawing: Any, caption: str, height: int = 280) -> Chart:
-    # Added as plain values, since Altair copies the whole chart for each setting.
-    return Chart(drawing.to_dict(validate=False) | {"width": "container", "height": height, "config": STYLE}, caption)
+def chart(drawing: Spec, caption: str, height: int = 280) -> Chart:
+    return Chart(drawing | {"width": "container", "height": height, "config": STYLE}, caption)
 
 
-def base(frame: pd.DataFrame) -> alt.Chart:
-    return alt.Chart(frame.round(6))
-
-
-def names(field: str = "variant", above: bool = True) -> alt.Y:
+def names(column: str = "variant", above: bool = True) -> Spec:
     """Names in the order of the rows. Long ones stand above their marks, where a phone has room for them."""
-    y = alt.Y(f"{field}:N", sort=None, title=None)
-    if not above:
-        return y
-    lifted = alt.ExprRef(f"1 - {LINE} * length({WRAPPED})")
-    return y.axis(
-        labelAlign="left",
-        labelPadding=-2,
-        labelOffset=lifted,
-        labelExpr=WRAPPED,
-        labelLineHeight=LINE,
-        labelLimit=0,
-        ticks=False,
-        domain=False,
-    )
+    y = field(f"{column}:N", sort=None, title=None)
+    if above:
+        y["axis"] = {
+            "labelAlign": "left",
+            "labelPadding": -2,
+            "labelOffset": {"expr": f"1 - {LINE} * length({WRAPPED})"},
+            "labelExpr": WRAPPED,
+            "labelLineHeight": LINE,
+            "labelLimit": 0,
+            "ticks": False,
+            "domain": False,
+        }
+    return y
 
 
 def rows_height(labels: pd.Series) -> int:
@@ -67,12 +61,17 @@ def rows_height(labels: pd.Series) -> int:
     return int(labels.nunique() * (ROW + LINE * further_lines) + 10)
 
 
-def by_variant() -> alt.Color:
-    return alt.Color("variant:N", title=None).legend(columns=1, labelExpr=WRAPPED)
+def by_variant() -> Spec:
+    return field("variant:N", title=None, legend={"columns": 1, "labelExpr": WRAPPED})
 
 
-def zero_line() -> alt.Chart:
-    return base(pd.DataFrame({"zero": [0]})).mark_rule(color=GREY).encode(x="zero:Q")
+def coloured(column: str, colours: Mapping[str, str]) -> Spec:
+    """A fixed colour for each of a column's values."""
+    return field(f"{column}:N", title=None, scale={"domain": list(colours), "range": list(colours.values())})
+
+
+def zero_line() -> Spec:
+    return draw(pd.DataFrame({"zero": [0]}), mark("rule", {"color": GREY}, x="zero:Q"))
 
 
 def coefficient_label(coef: float) -> str:
@@ -81,48 +80,38 @@ def coefficient_label(coef: float) -> str:
 
 def intervals(
     frame: pd.DataFrame, value: str, title: str, flag: str, labels: tuple[str, str], name: str = "variant"
-) -> Any:
+) -> Spec:
     """A point with its interval for each row. `labels` say what it means where `flag` is true, and where it is not."""
     rows = frame[[name, value, "low", "high"]].assign(
         status=frame[flag].map(dict(zip((True, False), labels, strict=True)))
     )
-    colour = alt.Color("status:N", title=None, scale=alt.Scale(domain=list(labels), range=[BLUE, GREY])).legend(
-        columns=1
+    colour = coloured("status", dict(zip(labels, (BLUE, GREY), strict=True))) | {"legend": {"columns": 1}}
+    tooltip: Channel = [f"{name}:N", f"{value}:Q", "low:Q", "high:Q"]
+    x = field("low:Q", title=title, scale=FREE, axis=FEW_TICKS)
+    return _ranges(rows, x, value, y=names(name), color=colour, tooltip=tooltip)
+
+
+def _ranges(rows: pd.DataFrame, low: Spec, value: str, **shared: Channel) -> Spec:
+    return draw(
+        rows, mark("rule", {"size": 2}, x=low, x2="high", **shared), mark("point", DOT, x=f"{value}:Q", **shared)
     )
-    shared = base(rows).encode(y=names(name), color=colour, tooltip=[f"{name}:N", f"{value}:Q", "low:Q", "high:Q"])
-    bars = shared.mark_rule(size=2).encode(x=alt.X("low:Q", title=title, scale=FREE).axis(tickCount=5), x2="high:Q")
-    return bars + shared.mark_point(filled=True, size=70, opacity=1).encode(x=f"{value}:Q")
 
 
 def bars(frame: pd.DataFrame, name: str, value: str, title: str, caption: str, percent: bool = False) -> Chart:
-    x = alt.X(f"{value}:Q", title=title, axis=PERCENT if percent else alt.Axis(tickCount=5))
-    drawing = (
-        base(frame[[name, value]])
-        .mark_bar(color=BLUE, height=BAR)
-        .encode(x=x, y=names(name), tooltip=[f"{name}:N", f"{value}:Q"])
-    )
-    return chart(drawing, caption, rows_height(frame[name]))
+    x = field(f"{value}:Q", title=title, axis=PERCENT if percent else FEW_TICKS)
+    lengths = mark("bar", {"color": BLUE, "height": BAR}, x=x, y=names(name), tooltip=[f"{name}:N", f"{value}:Q"])
+    return chart(draw(frame[[name, value]], lengths), caption, rows_height(frame[name]))
 
 
 def lift_chart(lifts: pd.DataFrame, name: str, caption: str) -> Chart:
     """Rows of the table `lifts`, around the baseline at 0."""
     rows = lifts[[name, "lift", "low", "high"]].assign(status=lifts.finding.map(FINDINGS))
-    values = json.loads(
-        rows.fillna({"low": rows.lift, "high": rows.lift}).to_json(orient="records", double_precision=6)
-    )
-    spec = _lift_spec(name)
-    return Chart(spec | {"height": rows_height(rows[name]), "datasets": spec["datasets"] | {"lifts": values}}, caption)
-
-
-@cache
-def _lift_spec(name: str) -> dict[str, Any]:
-    """A page has a dozen of these charts, which differ only in their rows."""
-    colours = alt.Scale(domain=list(FINDINGS.values()), range=[BLUE, GREY, RED])
-    shared = alt.Chart(alt.NamedData("lifts")).encode(
+    ranges = _ranges(
+        rows.fillna({"low": rows.lift, "high": rows.lift}),
+        field("low:Q", title="lift over the baseline", scale=FREE, axis=FEW_TICKS | {"format": "+%"}),
+        "lift",
         y=names(name),
-        color=alt.Color("status:N", title=None, scale=colours),
-        tooltip=[f"{name}:N", *(alt.Tooltip(f"{field}:Q", format="+.1%") for field in ("lift", "low", "high"))],
+        color=coloured("status", dict(zip(FINDINGS.values(), (BLUE, GREY, RED), strict=True))),
+        tooltip=[f"{name}:N", *(field(f"{column}:Q", format="+.1%") for column in ("lift", "low", "high"))],
     )
-    x = alt.X("low:Q", title="lift over the baseline", scale=FREE).axis(format="+%", tickCount=5)
-    points = shared.mark_point(filled=True, size=70, opacity=1).encode(x="lift:Q")
-    return chart(zero_line() + shared.mark_rule(size=2).encode(x=x, x2="high:Q") + points, "").spec
+    return chart(layered(zero_line(), ranges), caption, rows_height(rows[name]))

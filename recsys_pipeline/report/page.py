@@ -8,8 +8,6 @@ from importlib.metadata import version
 from importlib.resources import files
 from uuid import uuid4
 
-import altair as alt
-from altair.utils.schemapi import debug_mode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from platformdirs import user_cache_path
 
@@ -47,12 +45,10 @@ SECTIONS = {
     "Data health": health.health,
     "Glossary": glossary.glossary,
 }
-VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
 
 
 def build_page(results: Results) -> str:
-    # Validating every piece of a chart would take most of the time. A browser test checks them instead.
-    with ThreadPoolExecutor(1) as aside, debug_mode(False), alt.data_transformers.disable_max_rows():
+    with ThreadPoolExecutor(1) as aside:
         vega = aside.submit(_vega_script)
         sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
@@ -70,11 +66,11 @@ def build_page(results: Results) -> str:
 
 def _vega_script() -> str:
     """The chart library as one script. It is bundled once for each release, and kept in the user's cache folder."""
-    kept = user_cache_path("recsys-pipeline") / f"vega-{VEGA_LITE}-{version('vl-convert-python')}.js"
+    kept = user_cache_path("recsys-pipeline") / f"vega-{version('vl-convert-python')}.js"
     with suppress(OSError):
         return kept.read_text("utf-8")
     # Bundling holds the interpreter for seconds, so it gets a process of its own.
-    code = f"import vl_convert; print(vl_convert.javascript_bundle(vl_version={VEGA_LITE!r}))"
+    code = "import vl_convert; print(vl_convert.javascript_bundle())"
     script = subprocess.check_output([sys.executable, "-P", "-X", "utf8", "-c", code], encoding="utf-8")
     with suppress(OSError):  # a cache that cannot be written only costs time
         kept.parent.mkdir(parents=True, exist_ok=True)

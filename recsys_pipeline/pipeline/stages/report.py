@@ -36,7 +36,7 @@ LARGE = {
 @stage("study", "report")
 def report(context: Context, key: str) -> Output[NoFacts]:
     """One self-contained HTML page that opens offline and can be mailed."""
-    from recsys_pipeline.report.page import build_page  # Altair takes a second to load
+    from recsys_pipeline.report.page import build_page
     from recsys_pipeline.report.pictures import pictures
 
     study, facts, log = context.study, context.read(leaderboard).facts, context.read(log_files)

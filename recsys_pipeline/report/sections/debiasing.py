@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
 from recsys_pipeline.metrics.views import Debiaser
 from recsys_pipeline.report.blocks import Block, Chart, Folded, Text
-from recsys_pipeline.report.charts import BLUE, PERCENT, RED, base, by_variant, chart, coefficient_label
+from recsys_pipeline.report.charts import BLUE, PERCENT, RED, by_variant, chart, coefficient_label
 from recsys_pipeline.report.results import Results
+from recsys_pipeline.report.vega_lite import draw, field, layered, mark, menu, only
 
 POINTS = 300
 SHARE = "share of targets kept (100% is the full test)"
@@ -27,17 +27,16 @@ def debiasing(results: Results) -> Iterator[Block]:
         yield _counts(results, results.latest.test.debiaser)
     rows = offline[(offline.metric == objective.metric) & (offline.k == objective.k)]
     rows = rows[rows.variant.isin(results.featured)].assign(coefficient=rows.iqr_coef.map(coefficient_label))
-    lines = (
-        base(rows)
-        .mark_line(point=True)
-        .encode(
-            x=alt.X("test_share:Q", title=SHARE, axis=PERCENT),
-            y=alt.Y("value:Q", title=f"{objective.metric}@{objective.k}"),
-            color=by_variant(),
-            tooltip=["variant:N", "coefficient:N", "value:Q"],
-        )
+    lines = mark(
+        "line",
+        {"point": True},
+        x=field("test_share:Q", title=SHARE, axis=PERCENT),
+        y=field("value:Q", title=f"{objective.metric}@{objective.k}"),
+        color=by_variant(),
+        tooltip=["variant:N", "coefficient:N", "value:Q"],
     )
-    yield chart(lines, "The metric as the cap tightens, from right to left. Where lines cross, the order changes.")
+    caption = "The metric as the cap tightens, from right to left. Where lines cross, the order changes."
+    yield chart(draw(rows, lines), caption)
     if len(curves := results["bias_curves"]):
         yield _curves(results, curves)
     if len(draws := results["sampling"]) and len(results["leaderboard"]) > 1:
@@ -61,14 +60,19 @@ def _counts(results: Results, debiaser: Debiaser) -> Chart:
     places = np.unique(np.geomspace(1, len(counts), POINTS).round().astype(int))
     caps = pd.DataFrame([(coef, cap) for coef in coefs for cap in set(debiaser.caps(coef))], columns=["coef", "cap"])
     first = results.objective.iqr_coef if results.objective.iqr_coef in coefs else coefs[len(coefs) // 2]
-    chosen = alt.param("coefficient", first, alt.binding_select(options=coefs, name="Coefficient"))
-    area = base(pd.DataFrame({"place": places, "targets": counts[places - 1]})).mark_area(color=BLUE, opacity=0.7)
-    x = alt.X("place:Q", title="items, most targets first (log scale)").scale(type="log", nice=False).axis(grid=False)
-    cap = base(caps.head(POINTS)).transform_filter("datum.coef == coefficient").encode(y="cap:Q")
-    label = cap.transform_calculate(label="'cap: ' + datum.cap").mark_text(align="right", dy=-8, color=RED, x="width")
-    drawing = area.encode(x=x, y=alt.Y("targets:Q", title="targets")) + cap.mark_rule(color=RED, size=2)
+    scale = {"type": "log", "nice": False}
+    x = field("place:Q", title="items, most targets first (log scale)", scale=scale, axis={"grid": False})
+    area = mark("area", {"color": BLUE, "opacity": 0.7}, x=x, y=field("targets:Q", title="targets"))
+    cap = draw(
+        caps.head(POINTS),
+        mark("rule", {"color": RED, "size": 2}, y="cap:Q"),
+        mark("text", {"align": "right", "dy": -8, "color": RED, "x": "width"}, y="cap:Q", text="label:N"),
+    )
+    cap["transform"] = [{"calculate": "'cap: ' + datum.cap", "as": "label"}]
+    counted = draw(pd.DataFrame({"place": places, "targets": counts[places - 1]}), area)
+    drawing = layered(counted, only("datum.coef == coefficient", cap))
     caption = f"Targets per item in {results.latest_name}. What lies above the cap is dropped."
-    return chart((drawing + label.encode(text="label:N")).add_params(chosen), caption, 240)
+    return chart(drawing | {"params": [menu("coefficient", "Coefficient", coefs, first)]}, caption, 240)
 
 
 def _curves(results: Results, curves: pd.DataFrame) -> Chart:
@@ -76,18 +80,14 @@ def _curves(results: Results, curves: pd.DataFrame) -> Chart:
         name=curves.metric + "@" + curves.k.astype(str), coefficient=curves.iqr_coef.map(coefficient_label)
     )
     rows = curves.melt(["name", "coefficient", "test_share"], ["popularity", "serendipity"], "with", "spearman")
-    menu = alt.binding_select(options=sorted(rows.name.unique()), name="Metric")
-    chosen = alt.param("metric", f"{results.objective.metric}@{results.objective.k}", menu)
-    lines = (
-        base(rows)
-        .transform_filter("datum.name == metric")
-        .mark_line(point=True)
-        .encode(
-            x=alt.X("test_share:Q", title=SHARE, axis=PERCENT),
-            y=alt.Y("spearman:Q", title="correlation over variants").scale(domain=[-1, 1]),
-            color=alt.Color("with:N", title=None),
-            tooltip=["coefficient:N", "with:N", "spearman:Q"],
-        )
+    chosen = menu("metric", "Metric", sorted(rows.name.unique()), f"{results.objective.metric}@{results.objective.k}")
+    lines = mark(
+        "line",
+        {"point": True},
+        x=field("test_share:Q", title=SHARE, axis=PERCENT),
+        y=field("spearman:Q", title="correlation over variants", scale={"domain": [-1, 1]}),
+        color=field("with:N", title=None),
+        tooltip=["coefficient:N", "with:N", "spearman:Q"],
     )
     caption = "Bias curves: how far the metric favours variants with popular lists, and those with surprising hits."
-    return chart(lines.add_params(chosen), caption)
+    return chart(draw(rows, only("datum.name == metric", lines)) | {"params": [chosen]}, caption)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from recsys_pipeline.metrics.off_policy import IMPRESSION_VIEWS
@@ -13,7 +12,6 @@ from recsys_pipeline.report.charts import (
     BLUE,
     FREE,
     PERCENT,
-    base,
     by_variant,
     chart,
     intervals,
@@ -22,6 +20,7 @@ from recsys_pipeline.report.charts import (
     zero_line,
 )
 from recsys_pipeline.report.results import Results
+from recsys_pipeline.report.vega_lite import draw, field, layered, mark
 from recsys_pipeline.verdict.sentences import comparison_sentence, winners_sentence
 
 KEYS = ["role", "kind", "first_test", "second_test"]
@@ -62,23 +61,21 @@ def _comparison(row: dict[str, Any], places: pd.DataFrame, changes: pd.DataFrame
     points = places.rename(columns={"first_value": tests[0], "second_value": tests[1]})
     points = points.melt("variant", tests, "test", "result")
     few = len(places) <= 8
-    lines = (
-        base(points)
-        .mark_line(point=True, opacity=1 if few else 0.3, color=BLUE)
-        .encode(
-            x=alt.X("test:N", sort=tests, title=None).axis(labelAngle=0).scale(padding=0.25),
-            y=alt.Y("result:Q", title=str(row["measure"]), scale=FREE),
-            tooltip=["variant:N", "test:N", "result:Q"],
-            **({"color": by_variant()} if few else {"detail": "variant:N"}),
-        )
+    lines = mark(
+        "line",
+        {"point": True, "opacity": 1 if few else 0.3, "color": BLUE},
+        x=field("test:N", sort=tests, title=None, axis={"labelAngle": 0}, scale={"padding": 0.25}),
+        y=field("result:Q", title=str(row["measure"]), scale=FREE),
+        tooltip=["variant:N", "test:N", "result:Q"],
+        **({"color": by_variant()} if few else {"detail": field("variant:N")}),
     )
-    yield chart(lines, "Each line is a model on both tests. Lines that cross change places.")
+    yield chart(draw(points, lines), "Each line is a model on both tests. Lines that cross change places.")
     top = changes.assign(pair=changes.variant + " over " + changes.other).sort_values("p_value", kind="stable")
     drawing = intervals(
         top.head(CHARTED), "change", "change in the gap", "significant", ("changed", "no change detected"), "pair"
     )
     caption = f"How a model's lead over another changes from the {tests[0]} to the {tests[1]} test; the clearest first."
-    yield chart(zero_line() + drawing, caption, rows_height(top.pair[:CHARTED]))
+    yield chart(layered(zero_line(), drawing), caption, rows_height(top.pair[:CHARTED]))
     columns = ("variant", "other", "first_gap", "second_gap", "change", "p_value", "significant", "reversal")
     yield table(top, *columns, first_gap=f"{tests[0]} gap", second_gap=f"{tests[1]} gap")
     yield Text("Places under each test", "heading")
@@ -103,20 +100,18 @@ def _groups(results: Results) -> Iterator[Block]:
         return
     targets = values.drop_duplicates("level").assign(variant="(the targets)", value=values.test_share)
     rows = pd.concat([targets, slots[slots.variant.isin(results.featured)]])[["variant", "level", "value"]]
-    stacked = (
-        base(rows)
-        .mark_bar(stroke="white", height=BAR)
-        .encode(
-            x=alt.X("value:Q", title="share of targets, or of list places", axis=PERCENT, stack="normalize"),
-            y=names(),
-            color=alt.Color("level:O", title="1 least shown, 5 most").scale(scheme="viridis").legend(columns=5),
-            order="level:O",
-            tooltip=["variant:N", "level:O", "value:Q"],
-        )
+    stacked = mark(
+        "bar",
+        {"stroke": "white", "height": BAR},
+        x=field("value:Q", title="share of targets, or of list places", axis=PERCENT, stack="normalize"),
+        y=names(),
+        color=field("level:O", title="1 least shown, 5 most", scale={"scheme": "viridis"}, legend={"columns": 5}),
+        order="level:O",
+        tooltip=["variant:N", "level:O", "value:Q"],
     )
     yield Text("Popularity groups", "heading")
     caption = "Items in five equal groups by how often training shows them: where the targets are, and where lists go."
-    yield chart(stacked, caption, rows_height(rows.variant))
+    yield chart(draw(rows, stacked), caption, rows_height(rows.variant))
     if len(new := results.view("new_items", "recall")):
         yield Text(f"{new.test_share[0]:.1%} of the targets are items with no training events. Recall on those alone:")
         yield table(
@@ -134,15 +129,14 @@ def _calibration(calibration: pd.DataFrame) -> Iterator[Block]:
     overall = rows[rows.popularity_group.isna()]
     best = overall.variant[overall.log_loss.idxmin()]
     grouped = rows[(rows.variant == best) & rows.popularity_group.notna()]
-    lines = (
-        base(grouped[["method", "popularity_group", "predicted_over_observed"]])
-        .mark_line(point=True)
-        .encode(
-            x=alt.X("popularity_group:O", title="popularity group (5 is most shown)").axis(labelAngle=0),
-            y=alt.Y("predicted_over_observed:Q", title="predicted / observed rate"),
-            color=alt.Color("method:N", title=None),
-        )
+    rates = mark(
+        "line",
+        {"point": True},
+        x=field("popularity_group:O", title="popularity group (5 is most shown)", axis={"labelAngle": 0}),
+        y=field("predicted_over_observed:Q", title="predicted / observed rate"),
+        color=field("method:N", title=None),
     )
+    lines = draw(grouped[["method", "popularity_group", "predicted_over_observed"]], rates)
     yield Text("Calibration", "heading")
     yield chart(lines, f"{best} on the random test of {rows.fold.max()}. A calibrated model stays at 1.", 240)
     yield table(overall, "variant", "method", "log_loss", "constant_log_loss", "predicted_over_observed", "impressions")

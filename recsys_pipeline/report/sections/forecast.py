@@ -2,12 +2,25 @@
 
 from collections.abc import Iterator
 
-import altair as alt
 import pandas as pd
 
 from recsys_pipeline.report.blocks import Block, Chart, Text, table
-from recsys_pipeline.report.charts import BLUE, FREE, GREY, ORANGE, bars, base, chart, intervals, names, rows_height
+from recsys_pipeline.report.charts import (
+    BLUE,
+    DOT,
+    FEW_TICKS,
+    FREE,
+    GREY,
+    ORANGE,
+    bars,
+    chart,
+    coloured,
+    intervals,
+    names,
+    rows_height,
+)
 from recsys_pipeline.report.results import Results
+from recsys_pipeline.report.vega_lite import draw, field, layered, mark
 
 CHARTED = 10
 MOST_ARMS = 24
@@ -42,10 +55,9 @@ def _against_results(checks: pd.DataFrame) -> Chart:
     several = checks.experiment.nunique() > 1
     rows = checks.assign(arm=checks.experiment + ": " + checks.variant if several else checks.variant)
     points = rows.melt("arm", ["forecast", "result"], "kind", "figure")
-    colour = alt.Color("kind:N", title=None).scale(domain=["forecast", "result"], range=[BLUE, ORANGE])
-    x = alt.X("low:Q", title="online result", scale=FREE).axis(tickCount=5)
-    ranges = base(rows[["arm", "low", "high"]]).mark_rule(size=2, color=GREY).encode(x=x, x2="high:Q", y=names("arm"))
-    dots = base(points).mark_point(filled=True, size=70, opacity=1)
-    dots = dots.encode(x="figure:Q", y=names("arm"), color=colour, tooltip=["arm:N", "kind:N", "figure:Q"])
+    colour = coloured("kind", {"forecast": BLUE, "result": ORANGE})
+    x, y = field("low:Q", title="online result", scale=FREE, axis=FEW_TICKS), names("arm")
+    ranges = draw(rows[["arm", "low", "high"]], mark("rule", {"size": 2, "color": GREY}, x=x, x2="high", y=y))
+    dots = draw(points, mark("point", DOT, x="figure:Q", y=y, color=colour, tooltip=["arm:N", "kind:N", "figure:Q"]))
     caption = "Each arm's result, beside its forecast and 95% interval when that one result is withheld."
-    return chart(ranges + dots, caption, rows_height(rows.arm))
+    return chart(layered(ranges, dots), caption, rows_height(rows.arm))

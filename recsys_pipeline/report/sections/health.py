@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-import altair as alt
 import pandas as pd
 
 from recsys_pipeline.report.blocks import Block, Switch, Text, table
-from recsys_pipeline.report.charts import BLUE, GREY, ORANGE, ROW, bars, base, chart, names
+from recsys_pipeline.report.charts import BLUE, GREY, ORANGE, ROW, bars, chart, coloured, names
 from recsys_pipeline.report.results import Results
+from recsys_pipeline.report.vega_lite import Spec, draw, field, mark
 
 CHARTED = 10
 REJECTED_SHOWN = 20
@@ -33,29 +33,24 @@ def health(results: Results) -> Iterator[Block]:
     if weeks := list(results.events_by_week):
         counts = pd.DataFrame({"week": weeks, "events": results.events_by_week.values()})
         counts["end"] = (pd.to_datetime(counts.week) + pd.Timedelta(days=6)).dt.strftime("%Y-%m-%d")
-        columns = (
-            base(counts)
-            .mark_rect(color=BLUE)
-            .encode(
-                x=_dates("week"), x2="end:T", y=alt.Y("events:Q"), y2=alt.Y2Datum(0), tooltip=["week:N", "events:Q"]
-            )
+        columns = mark(
+            "rect",
+            {"color": BLUE},
+            x=_dates("week"),
+            x2="end",
+            y="events:Q",
+            y2={"datum": 0},
+            tooltip=["week:N", "events:Q"],
         )
-        yield chart(columns, "Events by week. A dip can mean lost files, or a week that is not over.", 180)
+        caption = "Events by week. A dip can mean lost files, or a week that is not over."
+        yield chart(draw(counts, columns), caption, 180)
     if results.split.has_windows:
         length = pd.Timedelta(weeks=results.split.window_weeks)
         tests = folds.assign(start=folds.fold, end=(pd.to_datetime(folds.fold) + length).dt.strftime("%Y-%m-%d"))
         spans = pd.concat([folds.assign(start=weeks[0], end=folds.fold, role="training"), tests])
-        roles = alt.Scale(domain=["training", "validation", "holdout"], range=[GREY, BLUE, ORANGE])
-        line = (
-            base(spans[["fold", "role", "start", "end"]])
-            .mark_bar()
-            .encode(
-                x=_dates("start"),
-                x2="end:T",
-                y=names("fold", above=False),
-                color=alt.Color("role:N", title=None, scale=roles),
-            )
-        )
+        roles = coloured("role", {"training": GREY, "validation": BLUE, "holdout": ORANGE})
+        periods = mark("bar", x=_dates("start"), x2="end", y=names("fold", above=False), color=roles)
+        line = draw(spans[["fold", "role", "start", "end"]], periods)
         yield chart(line, "Each fold trains on all that precedes its test window.", ROW * len(folds) + 10)
     yield table(folds, "fold", "role", "train_events", "queries", "known_queries", "unknown_queries", "targets")
     if len(results["test_comparison"]):
@@ -68,9 +63,6 @@ def health(results: Results) -> Iterator[Block]:
         yield table(rejected, "file", "line", "reason")
 
 
-def _dates(field: str) -> alt.X:
-    return (
-        alt.X(f"{field}:T", title=None)
-        .scale(type="utc")
-        .axis(format="%-d %b %y", labelSeparation=12, tickCount=5, grid=False)
-    )
+def _dates(column: str) -> Spec:
+    axis = {"format": "%-d %b %y", "labelSeparation": 12, "tickCount": 5, "grid": False}
+    return field(f"{column}:T", title=None, scale={"type": "utc"}, axis=axis)

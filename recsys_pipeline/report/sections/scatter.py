@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from recsys_pipeline.metrics.registry import HIT_METRICS, METRICS
 from recsys_pipeline.report.blocks import Block, Text, table
 from recsys_pipeline.report.charts import FREE, GREY, chart, coefficient_label
 from recsys_pipeline.report.results import Results
+from recsys_pipeline.report.vega_lite import Spec, field, layered, mark, menu, only
 
 
 def scatter(results: Results) -> Iterator[Block]:
@@ -22,66 +21,66 @@ def scatter(results: Results) -> Iterator[Block]:
     coefs = list(offline.sort_values("iqr_coef", na_position="first").coef.unique())
     debiased = [name for name in names if name.split("@")[0] in HIT_METRICS]
     lower = [name for name in names if METRICS[name.split("@")[0]].lower_is_better]
-    params = []
+    params, places = [], []
     for axis, metric in zip("xy", results.settings.pareto, strict=True):
         first = f"{metric}@{results.objective.k}"
-        menu = alt.binding_select(options=names, name=f"{axis}: metric")
-        params.append(alt.param(f"{axis}_metric", first if first in names else names[0], menu))
-        params.append(alt.param(f"{axis}_coef", "full", alt.binding_select(options=coefs, name=f"{axis}: coefficient")))
-    plotted = alt.Chart(alt.NamedData("points"))
-    for axis in "xy":
+        params.append(menu(f"{axis}_metric", f"{axis}: metric", names, first if first in names else names[0]))
+        params.append(menu(f"{axis}_coef", f"{axis}: coefficient", coefs, "full"))
         values = f"datum.values[indexof({json.dumps(names)}, {axis}_metric)]"
-        plotted = plotted.transform_calculate(
-            **{axis: f"{values}[min(length({values}) - 1, indexof({json.dumps(coefs)}, {axis}_coef))]"},
-            **{f"good_{axis}": f"indexof({json.dumps(lower)}, {axis}_metric) < 0 ? datum.{axis} : -datum.{axis}"},
-        )
-    plotted = plotted.encode(
-        x=alt.X("x:Q", scale=FREE, title=None).axis(tickCount=6), y=alt.Y("y:Q", scale=FREE, title=None)
-    )
-    order: list[Any] = [alt.SortField(f"good_{axis}", "descending") for axis in "xy"]
-    front = (
-        plotted.transform_filter("datum.converged")
-        .transform_window(best="max(good_y)", sort=order)
-        .transform_filter("datum.good_y >= datum.best")
-        .mark_line(color=GREY, strokeDash=[4, 3])
-    )
-    dots = plotted.mark_point(filled=True, size=60).encode(
-        color=alt.Color("family:N", title=None),
-        shape=alt.Shape("family:N", title=None),
-        opacity=alt.OpacityValue(alt.ExprRef("datum.converged ? 0.8 : 0.3")),
-        tooltip=["variant:N", "parameters:N", "x:Q", "y:Q", alt.Tooltip("wins:N", title="wins at")],
-    )
-    rings = plotted.transform_filter("datum.wins != 'none'").mark_point(size=240, color="black", strokeWidth=1.2)
-    one = alt.Chart(alt.InlineData(values=[{}]))  # an axis title cannot follow a menu, so these are text marks
-    titles = [
-        one.mark_text(
-            text=alt.ExprRef(f"{_title('x', debiased)} + ' →'"),
-            x="width",
-            y="height",
-            dy=32,
-            align="right",
-            fontSize=13,
-        ),
-        one.mark_text(text=alt.ExprRef(f"'↑ ' + {_title('y', debiased)}"), x=0, y=0, dy=-10, align="left", fontSize=13),
-    ]
+        value = f"{values}[min(length({values}) - 1, indexof({json.dumps(coefs)}, {axis}_coef))]"
+        good = f"indexof({json.dumps(lower)}, {axis}_metric) < 0 ? datum.{axis} : -datum.{axis}"
+        places += [{"calculate": value, "as": axis}, {"calculate": good, "as": f"good_{axis}"}]
+    plotted = {"data": {"values": _points(results, offline, names, coefs)}, "transform": places} | _marks()
+    enabled = {f"{axis}_coef": {"signal": f"{axis}_metric", "values": debiased} for axis in "xy"}
     measure = f"{results.objective.metric}@{results.objective.k}"
-    drawn = chart(
-        alt.layer(front, rings, dots, *titles).add_params(*params),
+    yield chart(
+        layered(plotted, _axis_titles(debiased)) | {"params": params, "usermeta": {"enabledWhen": enabled}},
         f"Each point is a variant; hover or tap for its parameters. The dashed line is the Pareto front: nothing "
         f"beats those variants on both axes. Rings mark the winner by {measure} at some coefficient. "
         "Faint ones are far behind.",
         420,
     )
-    # The data goes in last, since Altair copies all of it at every step.
-    drawn.spec.setdefault("datasets", {})["points"] = _points(results, offline, names, coefs)
-    drawn.spec["usermeta"] = {
-        "enabledWhen": {f"{axis}_coef": {"signal": f"{axis}_metric", "values": debiased} for axis in "xy"}
-    }
-    yield drawn
     yield Text(f"The winner by {measure} at each coefficient", "heading")
     won = results["winners"].assign(coefficient=lambda rows: rows.iqr_coef.map(coefficient_label))
     grouped = won.groupby([key for key in ("variant", "exploratory") if key in won], sort=False)
     yield table(grouped.coefficient.agg(", ".join).reset_index(), coefficient="wins at")
+
+
+def _marks() -> Spec:
+    """The Pareto front, rings around the winners, and a dot for each variant."""
+    x, y = field("x:Q", scale=FREE, title=None, axis={"tickCount": 6}), field("y:Q", scale=FREE, title=None)
+    front = mark("line", {"color": GREY, "strokeDash": [4, 3]}, x=x, y=y)
+    order = [field(f"good_{axis}", order="descending") for axis in "xy"]
+    front["transform"] = [
+        {"filter": "datum.converged"},
+        {"window": [{"op": "max", "field": "good_y", "as": "best"}], "sort": order},
+        {"filter": "datum.good_y >= datum.best"},
+    ]
+    rings = only("datum.wins != 'none'", mark("point", {"size": 240, "color": "black", "strokeWidth": 1.2}, x=x, y=y))
+    dots = mark(
+        "point",
+        {"filled": True, "size": 60},
+        x=x,
+        y=y,
+        color=field("family:N", title=None),
+        shape=field("family:N", title=None),
+        opacity={"value": {"expr": "datum.converged ? 0.8 : 0.3"}},
+        tooltip=["variant:N", "parameters:N", "x:Q", "y:Q", field("wins:N", title="wins at")],
+    )
+    return layered(front, rings, dots)
+
+
+def _axis_titles(debiased: list[str]) -> Spec:
+    """An axis title cannot follow a menu, so these are text marks."""
+    across = {
+        "text": {"expr": f"{_title('x', debiased)} + ' →'"},
+        "x": "width",
+        "y": "height",
+        "dy": 32,
+        "align": "right",
+    }
+    up = {"text": {"expr": f"'↑ ' + {_title('y', debiased)}"}, "x": 0, "y": 0, "dy": -10, "align": "left"}
+    return {"data": {"values": [{}]}} | layered(*(mark("text", look | {"fontSize": 13}) for look in (across, up)))
 
 
 def _title(axis: str, debiased: list[str]) -> str:
