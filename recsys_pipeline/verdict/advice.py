@@ -225,6 +225,8 @@ def readout_sentences(readout: pd.DataFrame, baseline: str | None) -> Iterator[s
     for experiment, rows in readout.groupby("experiment", sort=False):
         row, where = rows.iloc[0], "the A/B test" if experiment == "all" else f"experiment {experiment}"
         lift = f"has a lift of {lift_text(row.lift, row.low, row.high)} over {row.control}"
+        if pd.isna(row.lift):
+            lift = f"has no relative lift over {row.control}, which scores 0"
         if pd.isna(row.low):
             yield f"In {where}, {row.variant} {lift}. Only `users` and `conversions` can show if that is chance."
         elif row.finding == "ahead":

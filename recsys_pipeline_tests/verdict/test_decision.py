@@ -189,6 +189,7 @@ def test_an_arm_of_the_stated_size_finds_the_lift_four_times_in_five():
             "v0 won experiment may: the best other arm, v1, has a lift of -33.3%",
         ),
         (online(200, 210), "v0", "No arm clearly won"),
+        (online(0, 300), "v0", "v1 won the A/B test: it has no relative lift over v0, which scores 0."),
         (online(200, 300, 100), None, "v1 won the A/B test: it has a lift of +50.0%"),
         (online(200, 300), "v9", "No experiment has the baseline as an arm"),
         (online(200, 300).drop(columns=["users", "conversions"]), "v0", "Only `users` and `conversions` can show"),
