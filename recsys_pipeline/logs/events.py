@@ -1,6 +1,6 @@
 """Files' rows as events, with every other row accounted for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import groupby
@@ -47,12 +47,18 @@ def parse_together(db: Connection, files: Mapping[str, str], log: Log) -> list[P
             db.execute(f"""CREATE OR REPLACE TABLE parsed AS {_judged_sql(cells, log)};
                 CREATE OR REPLACE VIEW file_events AS
                 SELECT * EXCLUDE (_row, _wanted, _fault) FROM parsed WHERE _wanted AND _fault IS NULL""")
-    totals = db.execute("""SELECT _file, count(*), count(*) FILTER (NOT _wanted),
+    return _accounts(db, tables)
+
+
+def _accounts(db: Connection, tables: Sequence[TextTable]) -> list[ParsedFile]:
+    """What became of each file's rows."""
+    totals = db.execute("""SELECT _file, count(*), count(*) FILTER (NOT _wanted), count(_fault) FILTER (_wanted),
         (max(time) FILTER (_wanted AND _fault IS NULL))::DATE FROM parsed GROUP BY _file""").fetchall()
     by_place, parsed = {place: total for place, *total in totals}, []
+    no_faults = tables[0].rejected(db, "(FROM parsed LIMIT 0)")
     for place, table in enumerate(tables):
-        rows, left_out, last_day = by_place.get(place, (0, 0, None))
-        rejected = table.rejected(db, f"(FROM parsed WHERE _wanted AND _file = {place})")
+        rows, left_out, faults, last_day = by_place.get(place, (0, 0, 0, None))
+        rejected = table.rejected(db, f"(FROM parsed WHERE _wanted AND _file = {place})") if faults else no_faults
         count = RowCount(table.path, rows - left_out - len(rejected), len(rejected), left_out)
         parsed.append(ParsedFile(count, last_day, rejected))
     return parsed
