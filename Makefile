@@ -15,8 +15,9 @@ install: .venv/.installed-$(EXTRAS)
 demo: install
 	$(BIN)/recsys demo
 
+# SLOW=1 adds the tests that are marked slow.
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(if $(SLOW),,-m "not slow")
 
 lint: install
 	$(BIN)/ruff check .

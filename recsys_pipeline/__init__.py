@@ -10,13 +10,15 @@ if TYPE_CHECKING:
     from recsys_pipeline.api.contract import check_recommender as check_recommender
     from recsys_pipeline.api.evaluate import evaluate as evaluate
     from recsys_pipeline.api.model import FittedModel as FittedModel
+    from recsys_pipeline.api.readout import readout as readout
     from recsys_pipeline.api.result import Result as Result
     from recsys_pipeline.api.study import OpenStudy as OpenStudy
     from recsys_pipeline.api.study import open_study as open_study
     from recsys_pipeline.errors import UserError as UserError
-    from recsys_pipeline.models.base import NO_OPINION as NO_OPINION
-    from recsys_pipeline.models.base import Config as Config
-    from recsys_pipeline.models.base import Recommender as Recommender
+    from recsys_pipeline.metrics.own.contract import GainMetric as GainMetric
+    from recsys_pipeline.models.core.base import NO_OPINION as NO_OPINION
+    from recsys_pipeline.models.core.base import Config as Config
+    from recsys_pipeline.models.core.base import Recommender as Recommender
     from recsys_pipeline.orchestration.component import StudyComponent as StudyComponent
     from recsys_pipeline.orchestration.definitions import study_definitions as study_definitions
     from recsys_pipeline.orchestration.resource import StudyResource as StudyResource
@@ -28,15 +30,17 @@ if TYPE_CHECKING:
 _PUBLIC = {
     "evaluate": "api.evaluate",
     "Result": "api.result",
+    "readout": "api.readout",
     "open_study": "api.study",
     "OpenStudy": "api.study",
     "FittedModel": "api.model",
     "check_recommender": "api.contract",
     "EventLog": "splits.event_log",
     "UserError": "errors",
-    "Recommender": "models.base",
-    "Config": "models.base",
-    "NO_OPINION": "models.base",
+    "Recommender": "models.core.base",
+    "Config": "models.core.base",
+    "NO_OPINION": "models.core.base",
+    "GainMetric": "metrics.own.contract",
     "Training": "splits.training",
     "Queries": "splits.queries",
     "study_definitions": "orchestration.definitions",

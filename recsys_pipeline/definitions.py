@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from recsys_pipeline.orchestration.definitions import standalone_definitions
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.simulation.demo import DEMO_STORE, write_demo
 
 

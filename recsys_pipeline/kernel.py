@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from numba import njit
 
-from recsys_pipeline.store.code import source_version
+from recsys_pipeline.hashing.code import source_version
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,13 @@ import pandas as pd
 import psutil
 import pytest
 
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.database import database
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.models.registry import FAMILIES
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.database import database
+from recsys_pipeline.pipeline.results.folds import load_fold
 from recsys_pipeline.sweep.variants import Variant
 
 ROOT = Path(__file__).parent.parent
@@ -29,6 +32,16 @@ MONDAY = datetime(2024, 1, 1)
 COLUMNS = {"user": "user_id", "item": "item_id", "time": "time"}
 ONE_FOLD = "folds = 1\nholdout = false\nmin_known_queries = 1\n"
 POPULAR = '[[models]]\nfamily = "popular"\n'
+SLOW_FAMILIES = {"bert4rec", "hstu", "sasrec", "semantic_id", "two_stage", "two_tower"}
+EXTRAS = {  # the module that each brings
+    "dask": "distributed",
+    "delta": "deltalake",
+    "mlflow": "mlflow",
+    "postgres": "dagster_postgres",
+    "s3": "s3fs",
+    "sql": "psycopg2",
+    "text": "sentence_transformers",
+}
 
 
 def real_study(name):
@@ -70,8 +83,8 @@ def write_study(folder, log, *, split=ONE_FOLD, rest=POPULAR, log_keys="", colum
 def build(study, until=None, store=None):
     """Update a study, up to the stage `until`, with the product's scheduler and without Dagster's record of it."""
     with Project(study, store) as project:
-        names = list(Planner(project).stages)
-        failures = Planner(project, skip=names[names.index(until) + 1 :] if until else ()).update()
+        names = list(Planner(project, GRAPH).stages)
+        failures = Planner(project, GRAPH, skip=names[names.index(until) + 1 :] if until else ()).update()
     if failures:
         raise failures[0]
     return project
@@ -105,6 +118,16 @@ def needs(found, what):
     if not found:
         (pytest.fail if os.environ.get("RECSYS_REQUIRE_DATA") else pytest.skip)(f"needs {what}")
     return found
+
+
+def families_to_test():
+    """Every recommender that learns. Those that train a network or trees are slow."""
+    names = [name for name in FAMILIES["recommender"] if name != "lists"]
+    return [pytest.param(name, marks=pytest.mark.slow if name in SLOW_FAMILIES else ()) for name in names]
+
+
+def needs_extra(name):
+    needs(find_spec(EXTRAS[name]), f"the {name} extra")
 
 
 def models(*families, **params):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numba.core.caching
+import pytest
 
 from recsys_pipeline.kernel import kernel
 from recsys_pipeline_tests.support import ROOT
@@ -12,6 +13,7 @@ CALLER = "from callee import STEP, kernel, scaled\n@kernel()\ndef answer(x):\n  
 ASK = "from caller import answer; print(answer(1), len(answer.stats.cache_hits))"
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_until_a_callee_or_constant_in_another_file_changes(tmp_path):
     def answer_and_cache_hits(step, factor):
         (tmp_path / "callee.py").write_text(CALLEE.format(step, factor))

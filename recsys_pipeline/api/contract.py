@@ -9,9 +9,9 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.models.base import Recommender, Size
-from recsys_pipeline.models.isolation import Isolated
-from recsys_pipeline.models.lists import Lists, recommend
+from recsys_pipeline.models.core.base import Recommender, Size
+from recsys_pipeline.models.core.isolation import Isolated
+from recsys_pipeline.models.core.lists import Lists, recommend
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.cutting import fold_in_memory
 from recsys_pipeline.splits.fold import Fold
@@ -27,7 +27,7 @@ DEPTH = 10
 BLOCK = 7
 
 
-def check_recommender(cls: type[Recommender[Any]], **params: Any) -> None:
+def check_recommender(cls: type[Recommender[Any]], *, allow_repeats: bool | None = None, **params: Any) -> None:
     """Check that a class keeps the contract of a recommender. It takes a second, so it suits a unit test.
 
     The class is fitted on a small simulated shop: 120 users, who view and purchase 48 items that have text and
@@ -37,33 +37,38 @@ def check_recommender(cls: type[Recommender[Any]], **params: Any) -> None:
 
     Args:
         cls: a subclass of `Recommender`.
+        allow_repeats: whether lists may hold items that the user has had before, as with `split.repeats = true`. The
+            shop's users then also buy again. A field of this name in the class's `Config` gets the value too.
         **params: values for the fields of its `Config`.
 
     Raises:
         UserError: with each part of the contract that the class breaks. An error in its own code is raised as it is.
 
-    >>> from recsys_pipeline.models.popular import Popular
+    >>> from recsys_pipeline.models.families.popular import Popular
     >>> check_recommender(Popular, days=7)
     """
     if not (isinstance(cls, type) and issubclass(cls, Recommender)):
         raise UserError(f"{cls!r} is no subclass of recsys_pipeline.Recommender. Pass the class itself.")
+    if allow_repeats is not None and "allow_repeats" in cls.Config.model_fields:
+        params["allow_repeats"] = allow_repeats
     try:
         config = cls.Config.model_validate(params)
     except ValidationError as error:
         raise UserError(f"{cls.__name__}: {explain(error)}") from None
-    if broken := list(_breaches(lambda: Isolated(cls(config)))):
+    if broken := list(_breaches(lambda: Isolated(cls(config)), bool(allow_repeats))):
         raise UserError("\n- ".join([f"{cls.__name__} breaks the contract of a recommender:", *broken]))
 
 
-def _breaches(new_model: Callable[[], Recommender[Any]]) -> Iterator[str]:
-    fold, model = _simulated_fold(Split()), new_model()
+def _breaches(new_model: Callable[[], Recommender[Any]], allow_repeats: bool) -> Iterator[str]:
+    fold, model = _simulated_fold(Split(repeats=allow_repeats)), new_model()
     queries = fold.queries["catalogue"]
     model.fit(fold.train)
     lists = recommend(model, queries, DEPTH)
     if lists.has_nan:
         yield "score() gives NaN. Give NO_OPINION where that is meant."
     elif not lists.chosen.any():
-        yield "score() has no opinion on any item that could be listed, so every list is the popularity fallback."
+        fault = "score() has no opinion on any item that could be listed, so every list is the popularity fallback."
+        yield fault if allow_repeats else f"{fault} If it lists what a user has had before, pass allow_repeats=True."
     yield from (f"{count} {fault}." for fault, count in list_faults(lists.items, queries).items())
     if not _are_alike(recommend(model, queries, DEPTH), lists):
         yield "score() gives other scores when it is called again. It must not change the model."
@@ -90,6 +95,16 @@ def _are_alike(first: Lists, second: Lists) -> bool:
     return np.array_equal(first.items, second.items)
 
 
+def _purchases_again(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each purchase of the first week recurs every week, since a model may wait for a habit to show."""
+    early = [event for event in events if event["event"] == "purchase" and event["time"] < MONDAY + timedelta(weeks=1)]
+    return [
+        event | {"time": event["time"] + timedelta(weeks=weeks), "session_id": f"{event['session_id']}+{weeks}"}
+        for event in early
+        for weeks in range(1, WEEKS)
+    ]
+
+
 def _simulated_fold(split: Split) -> Fold:
     """Each user takes items of one group. One item is ineligible, and the test week has a new user."""
     rng, events = np.random.default_rng(0), []
@@ -100,6 +115,8 @@ def _simulated_fold(split: Split) -> Fold:
             events.append(visit | {"time": time, "event": "view", "value": 1.0})
             if place % 2:
                 events.append(visit | {"time": time + timedelta(minutes=1), "event": "purchase", "value": item + 1.0})
+    if split.repeats:
+        events += _purchases_again(events)
     events.append(events[0] | {"user_id": "new", "session_id": "new", "time": MONDAY + timedelta(weeks=WEEKS - 0.5)})
     items = [
         {"item_id": f"g{group}-{item:02}", "title": f"Thing {item}", "text": f"style{group} thing"}

@@ -3,31 +3,34 @@
 import json
 import os
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pydantic import ValidationError
 
+from recsys_pipeline.api.split_choice import SplitChoice
 from recsys_pipeline.api.sweep_choice import choose_sweep
+from recsys_pipeline.api.target_choice import TargetChoice, choose_targets
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.locations import is_url
+from recsys_pipeline.locations import is_url, refuse_a_password
 from recsys_pipeline.logs.events import id_counts_sql, parse_events
-from recsys_pipeline.logs.guessing import EXPECTED, guess_columns, nested_events
+from recsys_pipeline.logs.guessing import EXPECTED, amount_column, guess_columns, nested_events, object_columns
 from recsys_pipeline.logs.ids import is_placeholder, suspect_ids
-from recsys_pipeline.logs.reader import open_table
-from recsys_pipeline.pipeline.inputs import local_files
-from recsys_pipeline.splits.checks import WINDOWS_COMPARED, is_thin
-from recsys_pipeline.sql import Connection, arrow, connect, identifier, row, scalar
+from recsys_pipeline.logs.nesting import EVERY_FIELD
+from recsys_pipeline.logs.packed import LABELLED, packed_ids
+from recsys_pipeline.logs.prices import Prices, guess_prices
+from recsys_pipeline.logs.reader import TextTable, open_table
+from recsys_pipeline.logs.strays import first_stray_day
+from recsys_pipeline.pipeline.engine.local_files import local_files
+from recsys_pipeline.sql import Connection, arrow, connect, identifier, literal, row, scalar
 from recsys_pipeline.store.store import Store
 from recsys_pipeline.study.presets import apply_preset
 from recsys_pipeline.study.section import explain
 from recsys_pipeline.study.sources import Log, Source
-from recsys_pipeline.study.split import Split
 
 SAMPLE_ROWS = 100_000
-ENOUGH = Split().min_known_queries
 ENDING = """
 # [items]
 # path = "items.csv"
@@ -35,7 +38,8 @@ ENDING = """
 
 [evaluation]
 k = [3, 5, 10]
-objective = { metric = "ndcg", k = 10, iqr_coef = 1.5 }  # without iqr_coef, the full test decides
+# By default, variants are ranked by ndcg@10 with a mild weight against popular items. To rank by something else:
+# objective = { metric = "recall", k = 10 }
 
 # To learn whether anything beats production, add its lists and name them:
 # [verdict]
@@ -43,28 +47,39 @@ objective = { metric = "ndcg", k = 10, iqr_coef = 1.5 }  # without iqr_coef, the
 # [[models]]
 # name = "production"
 # family = "lists"
-# path = "lists.csv"  # user_id, item_id, rank
+# path = "lists.csv"  # {list_columns}, rank
+# made_at = "created_at"  # a column, or a date. Lists count only on folds that begin after their training data ends.
 
 # Further entries run beside the sweep. A list is a grid axis:
 # [[models]]
 # family = "ease"
 # regularization = [50, 250, 1000]
+
+# Business rules hold for every list:
+# [rules]
+# max_per_category = 3
 """
 
 
 @dataclass
 class Draft:
     sections: dict[str, dict[str, Any]]
-    guesses: dict[str, str] = field(default_factory=dict)  # by key, why it is as it is
+    guesses: dict[str, str] = field(default_factory=dict)  # by key or section, why it is as it is
+    prices: Prices | None = None
 
     def text(self) -> str:
         lines = ["# Paths are relative to this file. Check the comments: they say what was guessed."]
         for section, keys in self.sections.items():
-            lines += ["", "[[models]]" if section == "models" else f"[{section}]"] if keys else []
+            lines += ["", "[[models]]" if section == "models" else f"[{section}]"] if keys or self._why(section) else []
+            lines += self._why(section)
             for key, value in keys.items():
-                lines += [f"# {' '.join(self.guesses[key].split())}"] if key in self.guesses else []
-                lines.append(f"{key} = {_toml(value)}")
-        return "\n".join(lines) + "\n" + ENDING
+                lines += [*self._why(key), f"{key} = {_toml(value)}"]
+        is_by_item = self.sections["split"].get("protocol") == "item-page"
+        list_columns = "item_id, similar_item_id" if is_by_item else "user_id, item_id"
+        return "\n".join(lines) + "\n" + ENDING.replace("{list_columns}", list_columns)
+
+    def _why(self, name: str) -> list[str]:
+        return [f"# {' '.join(self.guesses[name].split())}"] if name in self.guesses else []
 
 
 def _toml(value: Any) -> str:
@@ -73,8 +88,11 @@ def _toml(value: Any) -> str:
     return value.isoformat() if isinstance(value, date) else json.dumps(value, ensure_ascii=False)
 
 
-def draft_study(location: str, study: Path, given: dict[str, Any], scratch: Store) -> Draft:
+def draft_study(
+    location: str, study: Path, given: dict[str, Any], scratch: Store, for_item_pages: bool = False
+) -> Draft:
     """`given` holds the keys of `[log]` that the user has stated."""
+    refuse_a_password(location)
     folder = str(study.absolute().parent)
     keys = {"path": location if is_url(location) else Path(os.path.relpath(location, folder)).as_posix(), **given}
     draft = Draft({"log": keys, "relevance": {}, "split": {}})
@@ -88,35 +106,39 @@ def draft_study(location: str, study: Path, given: dict[str, Any], scratch: Stor
             if "missing" not in given and _guess_missing(db, draft, log):
                 log = log.model_copy(update={"missing": keys["missing"]})
                 _read_events(db, draft, log, scratch)
-            _guess_split(db, draft, log, content)
-            _guess_models(db, draft, log, content)
+            (_guess_item_pages if for_item_pages else _guess_study)(db, draft, log, content)
     except ValidationError as error:
         raise UserError(f"{location}: {explain(error)}") from None
     return draft
 
 
-def _guess_log(db: Connection, draft: Draft, folder: str, scratch: Store) -> None:
+def _guess_log(db: Connection, draft: Draft, folder: str, scratch: Store, opened: tuple[str, ...] = ()) -> None:
+    """The keys of the objects in the `opened` columns count as columns too."""
     keys = draft.sections["log"]
     stated = keys.get("columns", {})
     if keys.get("separator") and "unnest" not in keys and "item" in stated:
         keys["unnest"] = [stated["item"]]
     file_keys = {key: value for key, value in keys.items() if key in Source.model_fields}
     source = Source.model_validate(file_keys, context={"folder": folder})
-    name, path = next(iter(local_files(scratch, source).items()))
-    with open_table(db, path, source, [*EXPECTED, *stated.values()], name) as table:
+    name, path = next(iter((files := local_files(scratch, source)).items()))
+    expected = [*EXPECTED, *stated.values(), *(column + EVERY_FIELD for column in opened)]
+    with open_table(db, path, source, expected, name) as table:
         db.execute(
             f"CREATE OR REPLACE TABLE sample AS FROM source WHERE _shape IS NULL AND _wanted LIMIT {SAMPLE_ROWS}"
         )
-        if not source.unnest and (lists := nested_events(db, table, stated.get("item"))):
+        if not (source.unnest or opened) and (lists := nested_events(db, table, stated.get("item"))):
             keys["unnest"] = [lists]
             draft.guesses["unnest"] = f"The cells of {lists} are lists, so each element is an event."
             return _guess_log(db, draft, folder, scratch)
+        if objects := [column for column in object_columns(db, table) if column not in opened]:
+            return _guess_log(db, draft, folder, scratch, (*opened, *objects))
         guess = guess_columns(db, table, stated, keys.get("time_format"))
-        owner = guess.columns.get("user") if "session" not in guess.columns and "where" not in keys else None
-        blank = owner and scalar(db, f"SELECT avg(({table.column(owner)} IS NULL)::INT) FROM sample")
-        if owner and blank and blank > 0.01:
-            keys["where"] = f"{identifier(table.find([owner]) or owner)} IS NOT NULL"
-            draft.guesses["where"] = f"{blank:.0%} of the first rows have no {owner}, so such rows are left out."
+        if _part_items(db, draft, table, guess.columns["item"]):
+            return _guess_log(db, draft, folder, scratch, opened)
+        if "where" not in keys and "session" not in guess.columns:
+            _leave_out_guests(db, draft, table, guess.columns["user"])
+        _leave_out_returns(db, draft, table, has_more_files=len(files) > 1)
+        draft.prices = None if "revenue" in stated else guess_prices(db, table)
     keys["columns"] = guess.columns
     draft.guesses["columns"] = " ".join(
         [
@@ -133,6 +155,46 @@ def _guess_log(db: Connection, draft: Draft, folder: str, scratch: Store) -> Non
     return None
 
 
+def _part_items(db: Connection, draft: Draft, table: TextTable, item: str) -> bool:
+    """Whether the cells of the item column hold several ids, and the keys that part them were added."""
+    keys, text = draft.sections["log"], table.column(item)
+    cells = arrow(db, f"SELECT DISTINCT {text} FROM sample WHERE {text} NOT NULL ORDER BY ALL")[0].combine_chunks()
+    if table.source.unnest or not (packed := packed_ids(cells)):
+        return False
+    keys |= {"unnest": [item], "separator": packed.separator}
+    draft.guesses["unnest"] = f"The cells of {item} hold several ids, so each of them is an event."
+    if packed.has_labels:
+        column = table.find([item]) or item
+        parts = {"listed_item": 1, "clicked": 2}
+        keys["derive"] = {name: f"regexp_extract({identifier(column)}, '{LABELLED}', {n})" for name, n in parts.items()}
+        keys["columns"] = keys.get("columns", {}) | {"item": "listed_item", "value": "clicked"}
+        draft.guesses["derive"] = "Each id ends in -1 or -0, which is taken to say whether it was clicked."
+    return True
+
+
+def _leave_out(draft: Draft, kept: str, reason: str) -> None:
+    keys = draft.sections["log"]
+    keys["where"] = f"({keys['where']}) AND {kept}" if "where" in keys else kept
+    draft.guesses["where"] = f"{draft.guesses.get('where', '')} {reason}".strip()
+
+
+def _leave_out_guests(db: Connection, draft: Draft, table: TextTable, user: str) -> None:
+    if (blank := scalar(db, f"SELECT avg(({table.column(user)} IS NULL)::INT) FROM sample") or 0) > 0.01:
+        reason = f"{blank:.0%} of the first rows have no {user}, so such rows are left out."
+        _leave_out(draft, f"{identifier(table.find([user]) or user)} IS NOT NULL", reason)
+
+
+def _leave_out_returns(db: Connection, draft: Draft, table: TextTable, has_more_files: bool) -> None:
+    """A return would count as one more purchase. Where most amounts are negative, the sign means something else."""
+    if not (amount := amount_column(table)):
+        return
+    kept = f"coalesce(trim({identifier(amount)}), '') NOT LIKE '-_%'"
+    returns, rows = row(db, f"SELECT count(*) FILTER (NOT ({kept})), count(*) FROM source WHERE _wanted")
+    if (returns or has_more_files) and 2 * returns < rows:
+        counted = f"{returns:,} of {rows:,} rows" + (" in the first file" if has_more_files else "")
+        _leave_out(draft, kept, f"Rows with a negative {amount} are returns, and are left out: {counted}.")
+
+
 def _read_events(db: Connection, draft: Draft, log: Log, scratch: Store) -> None:
     """Define `seen`, who had which item when, and `id_counts`."""
     read, rejected = 0, []
@@ -142,18 +204,28 @@ def _read_events(db: Connection, draft: Draft, log: Log, scratch: Store) -> None
         rejected.append(parsed.rejected)
         into = "INSERT INTO {}" if number else "CREATE OR REPLACE TABLE {} AS"
         db.execute(f"""{into.format("seen")}
-            SELECT hash(coalesce(user_id, session_id)) AS owner, hash(item_id) AS item, time, value, event
+            SELECT hash(coalesce(user_id, session_id)) AS owner, hash(coalesce(session_id, user_id)) AS visit,
+                hash(item_id) AS item, time, value, event
             FROM file_events WHERE item_id IS NOT NULL;
             {into.format("id_counts")} {id_counts_sql(log, "file_events")}""")
     faults = pa.concat_tables(rejected)
     first = "{file} line {line}: {reason}".format(**faults[:1].to_pylist()[0]) if len(faults) else None
     if not scalar(db, "SELECT count(*) FROM seen"):
         raise UserError(f"{first}." if first else f"{log.path[0]}: it holds no events with an item.")
+    _forget_strays(db, log)
     if first:
         share = len(faults) / (read + len(faults))
         draft.guesses["max_rejected_share"] = f"{len(faults):,} rows ({share:.1%}) cannot be read, first {first}."
         if share > log.max_rejected_share:
             draft.sections["log"]["max_rejected_share"] = min(1.0, round(share + 0.01, 2))
+
+
+def _forget_strays(db: Connection, log: Log) -> None:
+    """A run rejects the rows of wrong clocks, so they must not decide the test weeks."""
+    day = f"timezone({literal(log.timezone)}, time)::DATE"
+    events = dict(db.execute(f"SELECT {day}, count(*) FROM seen WHERE time NOT NULL GROUP BY ALL").fetchall())
+    if not log.end and (stray := first_stray_day(events)):
+        db.execute(f"DELETE FROM seen WHERE time >= {literal(log.moment(stray))}")
 
 
 def _guess_missing(db: Connection, draft: Draft, log: Log) -> bool:
@@ -173,76 +245,52 @@ def _guess_missing(db: Connection, draft: Draft, log: Log) -> bool:
     return bool(missing)
 
 
-def _guess_split(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> None:
-    split, threshold = draft.sections["split"], preset.get("relevance", {}).get("min_value")
-    if log.columns.value and "relevance" not in preset:
-        low, high = row(db, "SELECT min(value), max(value) FROM seen")
-        rated = "rating" in log.columns.value.lower() or "star" in log.columns.value.lower()
-        if threshold := 1.0 if (low, high) == (0, 1) else 0.8 * high if rated and high in (5, 10) else None:
-            draft.sections["relevance"]["min_value"] = threshold
-            draft.guesses["min_value"] = f"Values run from {low:g} to {high:g}; {threshold:g} or more counts as liked."
-    positive = "true" if threshold is None else f"value >= {threshold}"
-    protocol = preset.get("split", {}).get("protocol")
-    if not log.columns.time:
-        split["protocol"] = "untimed"
-        draft.guesses["protocol"] = "There are no times, so a fifth of the positives is held out at random."
-    elif protocol != "leave-last-out" and not _guess_windows(db, draft, log, positive):
-        split["protocol"] = "leave-last-out"
-        draft.guesses["protocol"] = (
-            "Too few users are active in the last weeks, so each one's last positive is the test."
+def _guess_targets(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> tuple[TargetChoice, SplitChoice]:
+    targets, split = choose_targets(db, log, preset)
+    draft.sections["relevance"] = {} if "relevance" in preset else targets.keys
+    draft.sections["split"] = split.keys
+    draft.guesses |= targets.reasons | split.reasons
+    _guess_revenue(draft, targets)
+    return targets, split
+
+
+def _guess_item_pages(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> None:
+    if not _guess_targets(db, draft, log, preset | {"split": {"protocol": "item-page"}})[1].known_queries:
+        raise UserError(
+            f"{log.path[0]}: its last whole weeks have too few sessions of two items or more to judge an item page. "
+            "If a column holds the order or the visit, pass --column session=NAME."
         )
-    if split.get("protocol") and scalar(db, f"SELECT count(DISTINCT owner) FROM seen WHERE {positive}") < 5 * ENOUGH:
-        split["min_known_queries"] = 1
-        draft.guesses["min_known_queries"] = "The log has very few users, so expect wide intervals."
+    if preset.get("split", {}).get("repeats"):
+        draft.sections["split"]["repeats"] = False
+    draft.sections["models"] = {"sweep": "item-page"}
+    draft.guesses["sweep"] = 'The sweep "item-page" learns from sessions, from users and from any item table.'
 
 
-def _guess_models(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> None:
-    is_rated = "min_value" in draft.sections["relevance"] | preset.get("relevance", {})
-    choice = choose_sweep(db, log, is_rated)
+def _guess_study(db: Connection, draft: Draft, log: Log, preset: dict[str, Any]) -> None:
+    targets, _ = _guess_targets(db, draft, log, preset)
+    choice = choose_sweep(db, log, "min_value" in targets.keys, targets.is_target)
     if "split" not in preset:
         draft.sections["split"]["repeats"] = bool(choice.has_habits)
         outcome = "are left out of lists and targets. Set repeats = true to count them."
         if choice.has_habits:
             outcome = "may be recommended. Set repeats = false to judge discovery alone."
         draft.guesses["repeats"] = (
-            f"{choice.repeat_share:.0%} of the latest events are on an item that the user had on an earlier day, "
+            f"{choice.repeat_share:.0%} of the latest targets are items that the user had on an earlier day, "
             f"so such items {outcome}"
         )
     if not {"models", "rankers"} & set(preset):
         draft.sections["models"], draft.guesses["sweep"] = {"sweep": choice.sweep}, choice.reason
 
 
-def _guess_windows(db: Connection, draft: Draft, log: Log, positive: str) -> bool:
-    """As many of the last whole weeks as have enough users with a positive that is new to them."""
-    db.execute(f"SET TimeZone = '{log.timezone}'")
-    weeks = dict(
-        db.execute(f"""SELECT date_trunc('week', time)::DATE AS week, count(DISTINCT owner)
-            FROM (SELECT owner, min(time) AS time FROM seen GROUP BY owner, item HAVING arg_min({positive}, time))
-            GROUP BY week""").fetchall()
-    )
-    if not (busy := [week for week, users in weeks.items() if users >= ENOUGH]):
-        return False
-    after = scalar(db, "SELECT max(time)::DATE + 1 FROM seen")
-    latest = after - timedelta(days=after.weekday() + 7)
-    last, usable = min(latest, max(busy)), 0
-    events = dict(
-        db.execute("SELECT date_trunc('week', time)::DATE AS week, count(*) FROM seen GROUP BY week").fetchall()
-    )
-    earlier = [events.get(last - timedelta(weeks=back), 0) for back in range(1, WINDOWS_COMPARED + 1)]
-    if is_thin(events.get(last, 0), earlier):
-        last -= timedelta(weeks=1)
-    while usable < 4 and (week := last - timedelta(weeks=usable)) in busy and week > min(busy):
-        usable += 1
-    if (
-        not usable
-        or max(weeks.values()) > 100 * weeks[last]
-        or ((latest - last).days > 28 and len(busy) < len(weeks) / 2)
-    ):
-        return False
-    split = draft.sections["split"]
-    split |= {"folds": max(usable - 1, 1), "holdout": usable > 1}
-    draft.guesses["folds"] = f"Test weeks with enough users: {usable}, the last from {last}."
-    if last != latest:
-        split["last_window"] = last
-        draft.guesses["last_window"] = "Later weeks hold too few events. Remove this once the log has grown."
-    return True
+def _guess_revenue(draft: Draft, targets: TargetChoice) -> None:
+    """A price is revenue only where the item was bought."""
+    keys, prices, types = draft.sections["log"], draft.prices, targets.types
+    if not prices or "min_value" in targets.keys:
+        return
+    if set(targets.targets) - set(types.meaning("purchase")):
+        draft.guesses["columns"] += f" Not all targets are purchases, so {prices.words} is not taken for revenue."
+        return
+    if prices.sql:
+        keys["derive"] = {prices.column: prices.sql}
+    keys["columns"] |= {"revenue": prices.column}
+    draft.guesses["columns"] += f" Revenue is {prices.words}, and the table `lifts` will have it."

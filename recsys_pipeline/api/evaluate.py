@@ -1,6 +1,7 @@
 """`evaluate`: from frames or files to the metric engine."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +10,20 @@ import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from recsys_pipeline.api.file_options import TABLES, options_of
-from recsys_pipeline.api.frames import Rows, code_ids, columns_of, label_of, refuse_nested, union
+from recsys_pipeline.api.frames import Rows, code_ids, columns_of, label_of, refuse_false_items, union
 from recsys_pipeline.api.lists import GivenLists
+from recsys_pipeline.api.own_metrics import GivenMetrics, item_table, load_metrics, measure_gains
 from recsys_pipeline.api.result import Result
 from recsys_pipeline.arrays import Ids, Ints, positions
 from recsys_pipeline.errors import UserError, suggest
 from recsys_pipeline.logs.ids import NEVER, POOR, check_join
 from recsys_pipeline.logs.items import categories_sql
+from recsys_pipeline.logs.padding import without_padding
 from recsys_pipeline.metrics.beyond import Catalogue
 from recsys_pipeline.metrics.diversity import category_matrix
 from recsys_pipeline.metrics.engine import in_threads
+from recsys_pipeline.metrics.own.definitions import OwnMetrics
+from recsys_pipeline.metrics.own.tables import item_frame
 from recsys_pipeline.metrics.scoring import score_test, standard_views
 from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.metrics.views import Debiaser, strata_of
@@ -43,6 +48,7 @@ def evaluate(
     stratify: bool = False,
     sample_seed: int = 0,
     options: Mapping[str, Any] | None = None,
+    metrics: GivenMetrics = (),
 ) -> Result:
     """Score lists against a test. Each table is a pandas frame or a path.
 
@@ -54,6 +60,9 @@ def evaluate(
     `options` are the keys with which a study reads a file, such as `columns`, `header`, `encoding` or `where`. They
     hold for every table, unless they stand below its name: `{"test": {"columns": {"item": "sku"}}}`.
 
+    `metrics` are your own: each a subclass of `GainMetric`, an instance, or "module:Class". They can read every column
+    of `items`. A mapping gives them other names than their classes'.
+
     >>> import pandas as pd
     >>> lists = pd.DataFrame({"user_id": 1, "item_id": ["a", "x", "y"], "rank": [1, 2, 3]})
     >>> test = pd.DataFrame({"user_id": 1, "item_id": ["a", "b"]})
@@ -61,11 +70,14 @@ def evaluate(
     0.5
     """
     settings = _settings(k, iqr_coefs, min_values, views, sample_seed)
+    loaded = load_metrics(metrics)
     keys = {table: options_of(table, options or {}) for table in TABLES}
     sources = recommendations if isinstance(recommendations, Mapping) else {None: recommendations}
     folds: set[str] = set()
     given = in_threads(lambda named: _given_lists(*named, keys["recommendations"], folds), sources.items())
-    wanted = columns_of(test, "test", keys["test"], (*PAIR, "value") if min_values else PAIR, ["judgement", "fold"])
+    optional = ["judgement", "fold", *(["value"] if loaded and not min_values else [])]
+    wanted = columns_of(test, "test", keys["test"], (*PAIR, "value") if min_values else PAIR, optional)
+    wanted, padding = without_padding(wanted)
     if not wanted.num_rows:
         raise UserError(f"{label_of(test, 'test')}: it has no rows, so no query is known and no metric has a value.")
     if not any(len(lists.query.ids) for lists in given):
@@ -73,7 +85,7 @@ def evaluate(
     _refuse_several_folds(given[0].label, folds, _folds_of(wanted))
     catalogue_ids, catalogue, categories, listings = _catalogue(train, items, keys)
     query, item = (code_ids(wanted[name]) for name in PAIR)
-    refuse_nested(label_of(test, "test"), item.ids)
+    refuse_false_items(label_of(test, "test"), item.ids)
     query_ids = union(query.ids, *(lists.query.ids for lists in given))
     others = union(item.ids, *(lists.item.ids for lists in given))
     item_ids = pa.concat_arrays([catalogue_ids, others.filter(positions(others, catalogue_ids) < 0)])
@@ -82,8 +94,10 @@ def evaluate(
         item_ids,
         query.among(positions(query.ids, query_ids)).take(),
         item.among(positions(item.ids, item_ids)).take(),
-        wanted["value"].cast(pa.float64()).to_numpy() if min_values else None,
+        wanted["value"].cast(pa.float64()).to_numpy() if "value" in wanted.column_names else None,
     )
+    if train is not None:
+        targets = replace(targets, popularity=catalogue.popularity)
     owners = {variant: lists for lists in given for variant in lists.variants}
     for lists in given:
         lists.number(query_ids, item_ids, max(settings.k) + int(np.diff(targets.offsets).max()))
@@ -91,6 +105,10 @@ def evaluate(
         raise UserError("stratify needs an item table with `categories`.")
     debiaser = Debiaser(targets, strata_of(categories, len(item_ids)) if stratify else None)
     chosen = [view for view in standard_views(debiaser, settings) if view.name in views]
+    own, of_own = OwnMetrics(), list[str]()
+    if loaded:
+        described = item_frame(item_table(items, keys["items"], item_ids, categories), targets.popularity)
+        own, of_own = measure_gains(loaded, described, targets, max(settings.k))
     scores = score_test(
         debiaser,
         list(owners),
@@ -100,10 +118,12 @@ def evaluate(
         chosen,
         fold="all",
         test="logged",
+        metrics=own.measurable,
     )
     warnings = sorted({warning for lists in given for warning in lists.warnings})
     warnings += _id_warnings(query.ids, item.ids, given, listings) + _test_warnings(wanted)
-    return Result(scores, debiaser, sample_seed, max(settings.k), warnings + scores.warnings)
+    warnings += [f"{label_of(test, 'test')}: {padding}"] if padding else []
+    return Result(scores, debiaser, sample_seed, max(settings.k), of_own + warnings + scores.warnings, own)
 
 
 def _settings(k: object, coefs: object, min_values: object, views: Sequence[str], seed: int) -> Evaluation:
@@ -182,10 +202,11 @@ def _catalogue(
     """The catalogue's ids, what is known of them, their lists of categories, and the ids of each table."""
     events = described = pa.table(dict.fromkeys(PAIR, pa.array([], pa.string())))
     if train is not None:
-        events = columns_of(train, "train", keys["train"], PAIR)
+        events, _ = without_padding(columns_of(train, "train", keys["train"], PAIR))
     if items is not None:
         described = columns_of(items, "items", keys["items"], ["item_id"], ["categories"])
     user, item, listed = code_ids(events["query_id"]), code_ids(events["item_id"]), code_ids(described["item_id"])
+    refuse_false_items("train" if train is None else label_of(train, "train"), item.ids)
     listings = [
         Listing("train", "user", user.ids),
         Listing("train", "item", item.ids),

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.locations import refuse_a_password
 from recsys_pipeline.study.section import explain
 from recsys_pipeline.study.sources import OutsideTable
 
@@ -21,6 +22,7 @@ def options_of(table: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def outside_table(path: str | os.PathLike[str], keys: Mapping[str, Any]) -> OutsideTable:
+    refuse_a_password(os.fspath(path))
     if keys.get("separator") and not keys.get("unnest"):
         keys = {**keys, "unnest": keys["columns"].get("item", "item_id")}
     try:

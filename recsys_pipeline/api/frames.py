@@ -14,9 +14,11 @@ from recsys_pipeline.api.file_options import outside_table
 from recsys_pipeline.arrays import Ids, Ints
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.kernel import kernel
+from recsys_pipeline.logs.ids import ROUNDED, ROUNDED_FAULT
 from recsys_pipeline.logs.names import first_named
 from recsys_pipeline.logs.nesting import NESTED, is_nested
 from recsys_pipeline.logs.outside import LIST_NAMES, MAY_BE_BLANK, NUMBERS, no_column, read_outside, usual_names
+from recsys_pipeline.logs.packed import packed_ids
 from recsys_pipeline.logs.reader import QUOTED_CHARACTERS
 
 Rows: TypeAlias = pd.DataFrame | str | os.PathLike[str]
@@ -79,11 +81,20 @@ def _columns_of_lists(
             raise UserError(str(error).replace(f"{path} line", f"{what} row").replace(path, what)) from None
 
 
-def refuse_nested(label: str, ids: Ids) -> None:
+def refuse_false_items(label: str, ids: Ids) -> None:
+    """`ids` are the distinct cells of a column of items."""
+    if len(rounded := ids.filter(pc.match_substring_regex(ids, f"^(?:{ROUNDED})$"))):
+        raise UserError(f"{label}: {rounded[0].as_py()}{ROUNDED_FAULT}.")
     nested = ids.filter(pc.match_substring_regex(ids, f"^(?:{NESTED})$"))
     if len(nested):
         cell = nested[0].as_py()[:QUOTED_CHARACTERS]
         raise UserError(f"{label}: {cell} is a list or an object, and no id. Give one row for each element.")
+    if packed := packed_ids(ids):
+        raise UserError(
+            f"{label}: '{packed.example[:QUOTED_CHARACTERS]}' looks like several ids. For a file, pass "
+            f"--separator '{packed.separator}'. In a frame, make each cell a list. "
+            "If it is one id, join its parts with _."
+        )
 
 
 class Coded(NamedTuple):

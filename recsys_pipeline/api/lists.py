@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from recsys_pipeline.api.frames import code_ids, refuse_nested, union
+from recsys_pipeline.api.frames import code_ids, refuse_false_items, union
 from recsys_pipeline.arrays import Floats, Ids, Ints, offsets_of, positions
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.kernel import kernel
+from recsys_pipeline.logs.padding import without_padding
 from recsys_pipeline.metrics.engine import in_threads
 
 ONLY_VARIANT = "model"
@@ -17,13 +18,15 @@ ONLY_VARIANT = "model"
 class GivenLists:
     def __init__(self, table: pa.Table, label: str, name: str | None = None) -> None:
         if not {"rank", "score"} & set(table.column_names):
+            refuse_false_items(label, code_ids(table["item_id"]).ids)  # a whole list in a cell needs no rank
             raise UserError(f"{label}: there is no column 'rank' or 'score'. Add one.")
-        self.label, self.warnings = label, set[str]()
+        table, padding = without_padding(table)
+        self.label, self.warnings = label, {f"{label}: {padding}"} if padding else set[str]()
         named = name is None and "variant" in table.column_names
         self.query, self.item, *variant = in_threads(
             code_ids, table.select(["query_id", "item_id"] + ["variant"] * named)
         )
-        refuse_nested(label, self.item.ids)
+        refuse_false_items(label, self.item.ids)
         self._ranked = "rank" in table.column_names
         self._order = table["rank" if self._ranked else "score"].to_numpy()
         if self._ranked:

@@ -11,17 +11,19 @@ import pandas as pd
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.metrics.chance import random_hits
 from recsys_pipeline.metrics.engine import per_query
-from recsys_pipeline.metrics.registry import HIT_METRICS
+from recsys_pipeline.metrics.metric import HitMetric
+from recsys_pipeline.metrics.own.definitions import OwnMetrics, refuse_as_objective
 from recsys_pipeline.metrics.scoring import Scores
-from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.metrics.views import Debiaser, View, full_view
-from recsys_pipeline.study.evaluation import DEFAULT_OBJECTIVE, MAX_K, Objective
+from recsys_pipeline.pipeline.engine.choices import CHOICES
+from recsys_pipeline.study.evaluation import DEFAULT_OBJECTIVE, MAX_K, USUAL_IQR_COEF, Objective
+from recsys_pipeline.study.own_metrics import with_own
 from recsys_pipeline.study.section import explain
+from recsys_pipeline.study.verdict import Verdict
 
 if TYPE_CHECKING:
-    from recsys_pipeline.verdict.conclusion import Conclusion
+    from recsys_pipeline.api.outside_verdict import OutsideVerdict
 
 AGAINST_BASELINE = {"lift": "lift", "low": "lift_low", "high": "lift_high", "finding": "finding"}
 
@@ -36,7 +38,10 @@ class Result:
         warnings: what may be wrong with the tables. Read them before you trust a figure.
     """
 
-    def __init__(self, scores: Scores, debiaser: Debiaser, seed: int, max_k: int, warnings: list[str]) -> None:
+    def __init__(
+        self, scores: Scores, debiaser: Debiaser, seed: int, max_k: int, warnings: list[str], own: OwnMetrics
+    ) -> None:
+        self._own = own
         self._scores, self._debiaser, self._seed, self._max_k = scores, debiaser, seed, max_k
         self.metrics: pd.DataFrame = scores.metrics.to_pandas()
         self.known_queries = debiaser.targets.known
@@ -52,7 +57,14 @@ class Result:
         full = self.metrics[(self.metrics.view == "full") & (self.metrics.k == self._default_objective().k)]
         return notes + full.pivot_table("value", "variant", ["metric", "k"], observed=True).to_html()
 
-    def leaderboard(self, baseline: str | None = None, objective: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def leaderboard(
+        self,
+        baseline: str | None = None,
+        objective: Mapping[str, Any] | None = None,
+        *,
+        guardrails: Mapping[str, float] | None = None,
+        min_lift: float | None = None,
+    ) -> pd.DataFrame:
         """The variants in order, with 95% intervals and paired comparisons, by the same verdict as a study's.
 
         `distinguishable` says whether a variant is behind the leader by more than chance explains. With a baseline
@@ -62,53 +74,69 @@ class Result:
             baseline: the variant in production. Default: `popular`, if there is one.
             objective: `metric`, `k` and optionally `iqr_coef`, as in a study. Default: ndcg at 10, or else at the
                 greatest k, debiased at 1.5 if that coefficient was computed. `frame.attrs["objective"]` names it.
+            guardrails: for any metric, the worst relative change from the baseline that is accepted, as in a study.
+            min_lift: the smallest relative gain worth having. Default: 0.05.
         """
-        found = self._conclusion(baseline, objective)
+        found = self._verdict(baseline, objective, {"guardrails": guardrails, "min_lift": min_lift})
         board = found.tables["leaderboard"].drop(columns=["seeds", "seed_spread", "seeds_agree", "holdout_value"])
         if (lifts := found.tables.get("lifts")) is not None:
+            lifts = lifts[lifts.metric == found.facts.objective.metric]
             board = board.merge(lifts[["variant", "baseline", *AGAINST_BASELINE]].rename(columns=AGAINST_BASELINE))
         board.attrs["objective"] = found.facts.measure
         return board
 
-    def verdict(self, baseline: str | None = None, objective: Mapping[str, Any] | None = None) -> list[str]:
+    def verdict(
+        self,
+        baseline: str | None = None,
+        objective: Mapping[str, Any] | None = None,
+        *,
+        guardrails: Mapping[str, float] | None = None,
+        min_lift: float | None = None,
+    ) -> list[str]:
         """The decision and how sure it is, in plain sentences. The arguments are those of `leaderboard`."""
-        return list(self._conclusion(baseline, objective).tables["verdict"].sentence)
+        return list(
+            self._verdict(baseline, objective, {"guardrails": guardrails, "min_lift": min_lift})
+            .tables["verdict"]
+            .sentence
+        )
 
     def report(
-        self, path: str | os.PathLike[str], baseline: str | None = None, objective: Mapping[str, Any] | None = None
+        self,
+        path: str | os.PathLike[str],
+        baseline: str | None = None,
+        objective: Mapping[str, Any] | None = None,
+        *,
+        guardrails: Mapping[str, float] | None = None,
+        min_lift: float | None = None,
     ) -> Path:
         """Write one HTML page that opens offline, and give its path. The other arguments are those of `leaderboard`."""
         from recsys_pipeline.report.standalone import standalone_report
 
         if (file := Path(path)).suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
             raise UserError(f"{file}: name a .html file in a folder that exists.")
-        page = standalone_report(file.stem, self._conclusion(baseline, objective), self._scores.metrics, self.warnings)
+        found = self._verdict(baseline, objective, {"guardrails": guardrails, "min_lift": min_lift})
+        tables = found.tables | {"metrics": self._scores.metrics}
+        known = self._own.with_built_in
+        page = standalone_report(file.stem, found.facts, found.decision, found.settings, tables, self.warnings, known)
         file.write_text(page, encoding="utf-8")
         return file
 
-    def _conclusion(self, baseline: str | None, stated: Mapping[str, Any] | None) -> "Conclusion":
-        from recsys_pipeline.verdict.conclusion import conclude  # SciPy's statistics take a second to load
-        from recsys_pipeline.verdict.leaderboard import Evidence, SeedGroups
-        from recsys_pipeline.verdict.query_values import QueryValues
+    def _verdict(
+        self, baseline: str | None, stated: Mapping[str, Any] | None, limits: Mapping[str, Any]
+    ) -> "OutsideVerdict":
+        from recsys_pipeline.api.outside_verdict import outside_verdict  # SciPy's statistics take a second to load
 
-        objective, targets = self._objective(stated), self._debiaser.targets
-        names, hits = list(self._scores.hits), list(self._scores.hits.values())
-
-        def values(of: list[Hits], iqr_coef: float | None) -> QueryValues:
-            view = self._view(iqr_coef, False)
-            return QueryValues(targets.query_ids, *per_query(targets, of, view, objective.metric, objective.k))
-
-        groups = SeedGroups(names, [[row] for row in range(len(names))])
-        evidence, full = (Evidence(groups, {"all": values(hits, coef)}) for coef in (objective.iqr_coef, None))
-        choices = np.full(len(targets.query_ids), len(targets.item_ids))
-        draws = values(random_hits(targets, choices, objective.k), objective.iqr_coef)
-        random = draws._replace(numerators=draws.numerators.mean(axis=0, keepdims=True))
-        return conclude(objective, evidence, full, baseline, [random])
+        given = {key: value for key, value in {"baseline": baseline, **limits}.items() if value is not None}
+        try:
+            settings = Verdict.model_validate(given, context={"choices": with_own(CHOICES, self._own.names)})
+        except ValidationError as error:
+            raise UserError(explain(error)) from None
+        return outside_verdict(self._scores, self._debiaser, self._objective(stated), settings, self._own)
 
     def _default_objective(self) -> Objective:
         k = DEFAULT_OBJECTIVE.k if DEFAULT_OBJECTIVE.k in set(self.metrics.k) else self._max_k
-        is_debiased = DEFAULT_OBJECTIVE.iqr_coef in set(self.metrics.iqr_coef[self.metrics.view == "iqr"])
-        return Objective(k=k, iqr_coef=DEFAULT_OBJECTIVE.iqr_coef if is_debiased else None, test="logged")
+        is_debiased = USUAL_IQR_COEF in set(self.metrics.iqr_coef[self.metrics.view == "iqr"])
+        return Objective(k=k, iqr_coef=USUAL_IQR_COEF if is_debiased else None, test="logged")
 
     def _objective(self, stated: Mapping[str, Any] | None) -> Objective:
         if stated is None:
@@ -117,6 +145,10 @@ class Result:
             objective = Objective.model_validate({"k": self._default_objective().k, **stated, "test": "logged"})
         except ValidationError as error:
             raise UserError(f"objective: {explain(error)}") from None
+        for own in self._own.described:
+            if own.name == objective.metric:
+                refuse_as_objective(own)
+        self._hit_metric(objective.metric)
         rows = self.metrics
         has_coef = rows.iqr_coef.isna() if objective.iqr_coef is None else rows.iqr_coef == objective.iqr_coef
         if (
@@ -130,12 +162,11 @@ class Result:
         self, metric: str = "ndcg", k: int = 10, iqr_coef: float | None = None, sampled: bool = False
     ) -> pd.DataFrame:
         """variant, query_id, value and weight for each known query. Their weighted mean is the metric."""
-        if metric not in HIT_METRICS:
-            raise UserError(f"'{metric}' is no hit metric. {suggest(metric, HIT_METRICS)}")
+        definition = self._hit_metric(metric)
         if not 1 <= k <= min(self._max_k, MAX_K):
             raise UserError(f"k must be from 1 to {self._max_k}, the greatest that `evaluate` was given.")
         targets, hits = self._debiaser.targets, self._scores.hits
-        numerators, weights = per_query(targets, list(hits.values()), self._view(iqr_coef, sampled), metric, k)
+        numerators, weights = per_query(targets, list(hits.values()), self._view(iqr_coef, sampled), definition, k)
         known = np.flatnonzero(weights)
         return pd.DataFrame(
             {
@@ -157,6 +188,12 @@ class Result:
                 "kept": self._view(iqr_coef, True).keep > 0,
             }
         )
+
+    def _hit_metric(self, name: str) -> HitMetric:
+        names = [known for known, metric in self._own.with_built_in.items() if isinstance(metric, HitMetric)]
+        if name not in names:
+            raise UserError(f"'{name}' is no hit metric. {suggest(name, names)}")
+        return self._own.hit_metric(name)
 
     def _view(self, iqr_coef: float | None, sampled: bool) -> View:
         if iqr_coef is None:

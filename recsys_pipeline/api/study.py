@@ -11,19 +11,19 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.caveats import caveats
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.pipeline.queries import query_tables
-from recsys_pipeline.pipeline.reservations import reservations
-from recsys_pipeline.pipeline.scorer import Scorer
-from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
-from recsys_pipeline.pipeline.stages.search import load_variants
+from recsys_pipeline.pipeline.results.leaderboard import leaderboard
+from recsys_pipeline.pipeline.results.scorers import leading_scorer
 from recsys_pipeline.sql import identifier
 from recsys_pipeline.sweep.variants import variant_id
+from recsys_pipeline.user_code import refuse_a_run_on_import
 from recsys_pipeline.verdict.lifts import compare_with
 
 if TYPE_CHECKING:
-    from recsys_pipeline.api.model import FittedModel
+    from recsys_pipeline.api.model import FittedModel, GivenIds
 
 LEADERS = 5
 COMPARED = ["variant", "baseline", "value", "baseline_value", "lift", "low", "high", "queries", "p_value", "finding"]
@@ -52,14 +52,14 @@ class OpenStudy:
     def run(self) -> pd.DataFrame:
         """Bring every result up to date, as `recsys run` does, and give the leaderboard.
 
-        The run's warnings become Python warnings. In a script, call it under `if __name__ == "__main__":`, since
-        models are fitted in worker processes.
+        The run's warnings become Python warnings.
 
         Raises:
             UserError: an input is wrong, or a fold fails its checks. The other folds' results are kept.
         """
         from recsys_pipeline.orchestration.runner import run_study
 
+        refuse_a_run_on_import()
         with self._project() as project:
             failures = run_study(project)
         for warning in project.warnings():
@@ -97,15 +97,17 @@ class OpenStudy:
         pair that was picked from many by its results.
         """
         project = self._project()
-        for doubt in reservations(project):
+        for doubt in caveats(project):
             _warn(doubt)
         context = Context(project)
         facts = context.read(leaderboard).facts
-        known = load_variants(context, facts.kind)
+        scorer, rows = leading_scorer(context), []
+        known = scorer.all_variants
         pair = [next(variant for variant in known if variant.id == variant_id(name, known)) for name in (a, b)]
         if pair[0].without_seed == pair[1].without_seed:
             raise UserError(f"'{a}' and '{b}' are one variant, or seeds of one. Name two that differ.")
-        scorer, rows = Scorer(context, facts.kind), []
+        if reasons := [reason for name, reason in scorer.set_aside().items() if name in (pair[0].id, pair[1].id)]:
+            raise UserError(reasons[0])
         groups = [[variant.id for variant in known if variant.without_seed == one.without_seed] for one in pair]
         for role in ("validation", "holdout"):
             evidence = scorer.evidence(role, facts.objective)
@@ -130,6 +132,18 @@ class OpenStudy:
 
         return FittedModel(fit_on_whole_log(self._project(), variant))
 
+    def assign(self, experiment: str, user_ids: "GivenIds") -> pd.DataFrame:
+        """Each user's arm in one of the study's `[[experiments]]`: user_id and variant. Nothing is read or fitted.
+
+        Args:
+            experiment: its name.
+            user_ids: one id or several, known or not. They are hashed as text. One who is in no arm has no variant.
+        """
+        from recsys_pipeline.api.experiments import assignments
+        from recsys_pipeline.api.model import ids_as_text
+
+        return assignments(self._project(), experiment, ids_as_text(user_ids))
+
     def _project(self) -> Project:
         return Project(self.path, self.store)
 
@@ -145,7 +159,8 @@ class OpenStudy:
             yield "<p>It has no verdict yet. Call <code>run()</code>.</p>"
             return
         yield from _paragraphs(self.table("verdict").sentence[:2])
-        yield self.table("leaderboard")[["variant", "value", "low", "high"]].head(LEADERS).to_html(index=False)
+        ranked = self.table("leaderboard").dropna(subset="rank")
+        yield ranked[["variant", "value", "low", "high"]].head(LEADERS).to_html(index=False)
 
 
 def _paragraphs(texts: Iterable[Any]) -> list[str]:

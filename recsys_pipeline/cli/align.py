@@ -18,7 +18,7 @@ class Method(StrEnum):
 def align(
     offline: Annotated[str, typer.Option(metavar="FILE", help="A metrics table: variant, metric, k, iqr_coef, value.")],
     online: Annotated[
-        str, typer.Option(metavar="FILE", help="variant, then value or users and conversions, and maybe experiment.")
+        str, typer.Option(metavar="FILE", help="A/B results, with the usual columns of a study's online file.")
     ],
     method: Annotated[Method, typer.Option(help="How the choice is made.")] = Method.RANKS,
     converged_share: Annotated[
@@ -30,14 +30,17 @@ def align(
     as_json: JsonOption = False,
 ) -> None:
     """Choose the offline objective that agrees best with online results, and say whether that could be luck."""
-    from recsys_pipeline.cli.output import out
+    from recsys_pipeline.api.readout import experiments_in_file
+    from recsys_pipeline.cli.output import out, warn
     from recsys_pipeline.verdict import alignment
-    from recsys_pipeline.verdict.online import read_offline, read_online
-    from recsys_pipeline.verdict.sentences import alignment_sentences
+    from recsys_pipeline.verdict.offline_file import read_offline
+    from recsys_pipeline.verdict.wording.sentences import alignment_sentences
 
-    tables = read_offline(offline, metric or ()), read_online(online)
+    values, results = read_offline(offline, metric or ()), experiments_in_file(online)
+    for note in results.notes:
+        warn(note)
     try:
-        found = alignment.align(*tables, method.value, converged_share).summary
+        found = alignment.align(values, results.experiments, method.value, converged_share).summary
     except UserError as error:
         raise UserError(f"{online}: {error}") from None
     out.print(json.dumps(found.model_dump()) if as_json else "\n".join(alignment_sentences(found)), soft_wrap=True)

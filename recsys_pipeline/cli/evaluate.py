@@ -12,6 +12,21 @@ def _file(text: str) -> Any:
     return typer.Option(metavar="FILE", help=text, show_default=False)
 
 
+def _metric_at_k(flag: str, text: str) -> tuple[str, int]:
+    metric, _, cutoff = text.partition("@")
+    if not cutoff.isdecimal():
+        raise UserError(f"{flag} takes a metric and a k, such as ndcg@10, not '{text}'.")
+    return metric, int(cutoff)
+
+
+def _limit(text: str) -> tuple[str, float]:
+    metric, _, limit = text.partition("=")
+    try:
+        return metric, float(limit)
+    except ValueError:
+        raise UserError(f"--guardrail takes a metric and a limit, such as coverage=-0.1, not '{text}'.") from None
+
+
 def evaluate(
     recommendations: Annotated[str, _file("user_id (or query_id), item_id, rank or score, and optionally variant.")],
     test: Annotated[str, _file("user_id (or query_id) and item_id. Every row is a target.")],
@@ -22,6 +37,10 @@ def evaluate(
     min_value: Annotated[list[float] | None, typer.Option(help="Also count only targets of this value.")] = None,
     stratify: Annotated[bool, typer.Option("--stratify", help="Debias within each set of categories.")] = False,
     sample_seed: Annotated[int, typer.Option(help="The seed of the iqr_sampled view.")] = 0,
+    own_metric: Annotated[
+        list[str] | None,
+        typer.Option("--metric", metavar="MODULE:CLASS", help="A metric of your own. May be repeated."),
+    ] = None,
     per_query: Annotated[
         str | None, typer.Option(metavar="METRIC@K", help="Print each query's value instead, such as ndcg@10.")
     ] = None,
@@ -31,10 +50,19 @@ def evaluate(
     baseline: Annotated[
         str | None, typer.Option(metavar="VARIANT", help="Print the leaderboard instead, with lifts over this variant.")
     ] = None,
+    objective: Annotated[
+        str | None,
+        typer.Option(metavar="METRIC@K", help="What --baseline and --report rank by, on the full test."),
+    ] = None,
+    guardrail: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRIC=LIMIT", help="The worst change from the baseline that is accepted, as -0.1."),
+    ] = None,
     report: Annotated[str | None, _file("Also write the report to this .html file.")] = None,
     column: files.ColumnOption = None,
     header: files.HeaderOption = None,
     file_format: files.FormatOption = None,
+    sheet: files.SheetOption = None,
     delimiter: files.DelimiterOption = None,
     encoding: files.EncodingOption = None,
     quote: files.QuoteOption = None,
@@ -56,9 +84,11 @@ def evaluate(
     from recsys_pipeline.cli.output import err, print_rows, warn
     from recsys_pipeline.study.evaluation import DEFAULT_IQR_COEFS, DEFAULT_K
 
-    metric, _, cutoff = (per_query or "").partition("@")
-    if per_query and not cutoff.isdecimal():
-        raise UserError(f"--per-query takes a metric and a k, such as ndcg@10, not '{per_query}'.")
+    metric, cutoff = _metric_at_k("--per-query", per_query) if per_query else ("", 0)
+    if (objective or guardrail) and not (baseline or report):
+        raise UserError("--objective and --guardrail have no effect without a verdict. Add --baseline or --report.")
+    stated = dict(zip(("metric", "k"), _metric_at_k("--objective", objective), strict=True)) if objective else None
+    limits = dict(map(_limit, guardrail or []))
     if (per_query or debiased_test) and len(iqr_coef or []) > 1:
         raise UserError("--per-query and --debiased-test take at most one --iqr-coef.")
     if (per_query or debiased_test) and baseline and not report:
@@ -68,30 +98,31 @@ def evaluate(
         test,
         train,
         items,
-        k=[int(cutoff)] if per_query else k or DEFAULT_K,
+        k=[cutoff] if per_query else k or DEFAULT_K,
         iqr_coefs=iqr_coef or DEFAULT_IQR_COEFS,
         min_values=min_value or (),
         stratify=stratify,
         sample_seed=sample_seed,
+        metrics=own_metric or (),
         options=files.file_keys(
             {"column": column, "header": header, "format": file_format, "delimiter": delimiter, "encoding": encoding}
             | {"quote": quote, "escape": escape, "multiline": multiline, "unnest": unnest, "separator": separator}
-            | {"missing": missing, "where": where},
+            | {"missing": missing, "where": where, "sheet": sheet},
             TABLES,
         ),
     )
     frame = result.metrics
     if per_query:
-        frame = result.per_query(metric, int(cutoff), iqr_coef[0] if iqr_coef else None)
+        frame = result.per_query(metric, cutoff, iqr_coef[0] if iqr_coef else None)
     elif debiased_test:
         frame = result.debiased_test(*(iqr_coef or []))
     elif baseline:
-        frame = result.leaderboard(baseline)
+        frame = result.leaderboard(baseline, stated, guardrails=limits)
     err.print(f"{result.known_queries:,} known and {result.unknown_queries:,} unknown queries.")
     for warning in result.warnings:
         warn(warning)
     if baseline or report:
-        err.print("\n".join(result.verdict(baseline)))
+        err.print("\n".join(result.verdict(baseline, stated, guardrails=limits)))
     if report:
-        err.print(f"Report: {result.report(report, baseline)}")
+        err.print(f"Report: {result.report(report, baseline, stated, guardrails=limits)}")
     print_rows(pa.Table.from_pandas(frame).to_reader())

@@ -15,7 +15,10 @@ def _flag(name: str, metavar: str, text: str) -> Any:
 Repeated = list[str] | None
 ColumnOption = Annotated[Repeated, _flag("column", "ROLE=NAME", "State a column, as in item=sku. May be repeated.")]
 HeaderOption = Annotated[Repeated, _flag("header", "A,B,C", "Names for a file without a header.")]
-FormatOption = Annotated[Repeated, _flag("format", "NAME", "csv, tsv, parquet or jsonl, if the name does not say.")]
+FormatOption = Annotated[
+    Repeated, _flag("format", "NAME", "csv, tsv, parquet, jsonl or xlsx, if the name does not say.")
+]
+SheetOption = Annotated[Repeated, _flag("sheet", "NAME", "Which sheet of a workbook, if it has several.")]
 DelimiterOption = Annotated[Repeated, _flag("delimiter", "TEXT", "What parts the cells. A tab may be written `\\t`.")]
 EncodingOption = Annotated[Repeated, _flag("encoding", "NAME", "Such as cp1252 or utf-16. Default: utf-8.")]
 QuoteOption = Annotated[Repeated, _flag("quote", "MARK", "What encloses a cell, or '' for nothing.")]

@@ -8,8 +8,8 @@ def freeze(study: StudyArgument, store: StoreOption = None) -> None:
     """Record hashes of the protocol, the code and the fitted variants, so that the next run may score the holdout."""
     from recsys_pipeline.cli.output import out, progress_bars, warn
     from recsys_pipeline.orchestration.runner import run_study
-    from recsys_pipeline.pipeline.project import Project
-    from recsys_pipeline.pipeline.stages.seal import freeze_holdout
+    from recsys_pipeline.pipeline.engine.project import Project
+    from recsys_pipeline.pipeline.results.seal import freeze_holdout
 
     with Project(study, store) as project, progress_bars() as project.progress:
         if not project.study.split.sealed:

@@ -15,7 +15,7 @@ from rich.table import Table
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from recsys_pipeline.pipeline import project
+    from recsys_pipeline.pipeline.engine import project
 
 SCREEN_ROWS = 100
 LINE_SECONDS = 15

@@ -15,7 +15,7 @@ def query(
 ) -> None:
     """Run SQL over the study's tables. Prints CSV when piped."""
     from recsys_pipeline.cli.output import print_rows, warn
-    from recsys_pipeline.pipeline.project import Project
+    from recsys_pipeline.pipeline.engine.project import Project
     from recsys_pipeline.pipeline.queries import query_tables
 
     with query_tables(Project(study, store), sql, history, warn) as rows:

@@ -17,8 +17,8 @@ def replay(
     """Start the server, send it the latest fold's queries, and store its latency. Exits 1 if a check fails."""
     from recsys_pipeline.cli.output import print_rows, progress_bars, warn
     from recsys_pipeline.orchestration.runner import run_study
-    from recsys_pipeline.pipeline.project import Project
-    from recsys_pipeline.pipeline.stages.report import show_report
+    from recsys_pipeline.pipeline.engine.project import Project
+    from recsys_pipeline.pipeline.results.report import show_report
     from recsys_pipeline.study.serving import Serving
 
     with Project(study, store) as project, progress_bars() as project.progress:

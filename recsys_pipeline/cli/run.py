@@ -11,7 +11,7 @@ from recsys_pipeline.cli.options import JsonOption, StoreOption, StudyArgument
 from recsys_pipeline.errors import UserError
 
 if TYPE_CHECKING:
-    from recsys_pipeline.pipeline.project import Project
+    from recsys_pipeline.pipeline.engine.project import Project
 
 
 def run(
@@ -24,7 +24,7 @@ def run(
 ) -> None:
     """Bring all of a study's assets up to date, and show the verdict."""
     from recsys_pipeline.cli.output import progress_bars
-    from recsys_pipeline.pipeline.project import Project
+    from recsys_pipeline.pipeline.engine.project import Project
 
     if dry_run:
         return _print_plan(Project(study, store), as_json)
@@ -38,8 +38,8 @@ def run(
 def finish(project: "Project", study: Path, failures: Sequence[UserError], as_json: bool = False) -> None:
     from recsys_pipeline.cli.output import warn
     from recsys_pipeline.cli.summary import decision_summary, print_summary
-    from recsys_pipeline.pipeline.stages.report import show_report
-    from recsys_pipeline.pipeline.tasks import trial_counts
+    from recsys_pipeline.pipeline.results.report import show_report
+    from recsys_pipeline.pipeline.results.trials import trial_counts
 
     for warning in project.warnings():
         warn(warning)
@@ -54,9 +54,10 @@ def finish(project: "Project", study: Path, failures: Sequence[UserError], as_js
 
 def _print_plan(project: "Project", as_json: bool) -> None:
     from recsys_pipeline.cli.output import err, print_rows
-    from recsys_pipeline.pipeline.dry_run import planned_steps
+    from recsys_pipeline.pipeline.engine.dry_run import planned_steps
+    from recsys_pipeline.pipeline.graph import GRAPH
 
-    steps = planned_steps(project)
+    steps = planned_steps(project, GRAPH)
     if as_json:
         print(json.dumps({"steps": steps.to_pylist()}))
     elif steps.num_rows:

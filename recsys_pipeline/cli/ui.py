@@ -19,12 +19,13 @@ def ui(
     """Start the Dagster UI and daemon, with the history of `recsys run`. The next port serves the report."""
     from recsys_pipeline.cli.output import progress_bars
     from recsys_pipeline.orchestration.metadata import REPORT_URL
-    from recsys_pipeline.orchestration.report_server import start_report_server, url_of
+    from recsys_pipeline.orchestration.report_server import require_free_port, start_report_server, url_of
     from recsys_pipeline.orchestration.runs import prepare_history
-    from recsys_pipeline.orchestration.sensors import WEBSERVER_URL
-    from recsys_pipeline.pipeline.project import Project
+    from recsys_pipeline.orchestration.status import WEBSERVER_URL
+    from recsys_pipeline.pipeline.engine.project import Project
     from recsys_pipeline.store.store import REPORT
 
+    require_free_port(host, port)
     with Project(study, store) as project, progress_bars() as project.progress:
         home = prepare_history(project)
     environment = os.environ | {

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import duckdb
@@ -15,8 +17,9 @@ from recsys_pipeline.sql import connect, literal
 from recsys_pipeline.study.sources import Source
 
 BATCH_ROWS = 50_000
-# A sum over the rows that changes with any of their cells, where the database can compute one.
-CHECKSUMS = {"duckdb": "sum(hash(q))", "postgresql": "sum(hashtextextended(q::text, 0)::numeric)"}
+# A BIGINT that changes with any cell of a row of `q`, where the database can compute one. A bare `q` may be a column.
+ROW_HASHES = {"duckdb": "(hash(hash(*COLUMNS(*))) >> 1)::BIGINT", "postgresql": "hashtextextended(ROW(q.*)::text, 0)"}
+POSTGRES_TIMES = {"1082": "DATE", "1114": "TIMESTAMP", "1184": "TIMESTAMP WITH TIME ZONE"}  # by OID
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Database:
 
     dialect: str
     rows: Callable[[str], list[dict[str, Any]]]  # a small result
-    batches: Callable[[str], Iterator[pa.Table]]  # a large one; there is always one batch, for the columns
+    batches: Callable[[str], Iterator[pa.Table]]  # a large one
+    types: Callable[[str], dict[str, str]]  # of a result's columns, without fetching it
 
 
 def label_of(source: Source) -> str:
@@ -40,14 +44,15 @@ def open_database(source: Source) -> AbstractContextManager[Database]:
 @contextmanager
 def _duckdb_file(source: Source) -> Iterator[Database]:
     def batches(sql: str) -> Iterator[pa.Table]:
-        reader = db.execute(sql).to_arrow_reader(BATCH_ROWS)
-        yield reader.schema.empty_table()
-        yield from (pa.Table.from_batches([batch]) for batch in reader)
+        return (pa.Table.from_batches([batch]) for batch in db.execute(sql).to_arrow_reader(BATCH_ROWS))
+
+    def types(sql: str) -> dict[str, str]:
+        return {name: kind for name, kind, *_ in db.execute(f"DESCRIBE {sql}").fetchall()}
 
     try:
         with connect() as db:
             db.execute(f"ATTACH {literal(source.path[0])} AS source (READ_ONLY, TYPE duckdb); USE source")
-            yield Database("duckdb", lambda sql: db.execute(sql).to_arrow_table().to_pylist(), batches)
+            yield Database("duckdb", lambda sql: db.execute(sql).to_arrow_table().to_pylist(), batches, types)
     except duckdb.Error as error:
         raise UserError(f"{label_of(source)}: {str(error).splitlines()[0]} Check `path` and `query`.") from None
 
@@ -74,14 +79,18 @@ def _by_sqlalchemy(source: Source) -> Iterator[Database]:
     def batches(sql: str) -> Iterator[pa.Table]:
         result = connection.exec_driver_sql(sql)
         schema = pa.schema([(name, pa.string()) for name in list(result.keys())])
-        yield schema.empty_table()
         for batch in result.partitions(BATCH_ROWS):
             yield pa.table([list(map(_as_text, column)) for column in zip(*batch, strict=True)], schema=schema)
+
+    def types(sql: str) -> dict[str, str]:
+        with connection.exec_driver_sql(f"{sql} WHERE 1 = 0", execution_options={"stream_results": False}) as result:
+            described = {name: str(code) for name, code, *_ in result.cursor.description}
+        return {name: POSTGRES_TIMES.get(code, code) for name, code in described.items()}
 
     try:
         with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
             connection.execution_options(**options)
-            yield Database(url.get_backend_name(), rows, batches)
+            yield Database(url.get_backend_name(), rows, batches, types)
     except (ImportError, sqlalchemy.exc.NoSuchModuleError):
         cure = "Install 'recsys-pipeline[sql]' for PostgreSQL, or another database's own driver for SQLAlchemy."
         raise UserError(f"{label}: there is no driver for {url.drivername}. {cure}") from None
@@ -100,4 +109,6 @@ def _as_text(value: Any) -> str | None:
         return json.dumps(value, default=str, ensure_ascii=False)
     if isinstance(value, bytes | memoryview):
         return value.hex()
+    if isinstance(value, Decimal):  # 17850.0000 is still the id 17850
+        return re.sub(r"\.0+$", "", f"{value:f}")
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

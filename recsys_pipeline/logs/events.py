@@ -14,12 +14,13 @@ from recsys_pipeline.sql import Connection, arrow, literal, stream
 from recsys_pipeline.study.sources import ID_ROLES, Log
 
 UNTIMED = "all"  # the one partition of a log without times
+STRAY = " lies after the end of all other events, as a wrong clock puts it. If it is right, set log.end to a later day"
 
 
 @dataclass(frozen=True)
 class ParsedFile:
     count: RowCount
-    last_day: date | None
+    events_by_day: dict[date, int]
     rejected: pa.Table  # file, line, reason
 
 
@@ -28,10 +29,13 @@ def parse_events(db: Connection, path: str, log: Log, name: str) -> ParsedFile:
     return parse_together(db, {name: path}, log)[0]
 
 
-def parse_together(db: Connection, files: Mapping[str, str], log: Log) -> list[ParsedFile]:
+def parse_together(
+    db: Connection, files: Mapping[str, str], log: Log, stray_from: date | None = None
+) -> list[ParsedFile]:
     """Read files into the view `file_events`, where `_file` is each one's place. All but the last must be small.
 
     Planning the query that judges the rows takes longer than running it on a small file, so they share one.
+    Rows from the day `stray_from` on are rejected, as those of wrong clocks.
     """
     tables, held = list[TextTable](), list[pa.Table]()
     for place, (name, path) in enumerate(files.items()):
@@ -44,7 +48,7 @@ def parse_together(db: Connection, files: Mapping[str, str], log: Log) -> list[P
             if held:
                 db.register("held_cells", pa.concat_tables(held).combine_chunks())
                 cells = f"FROM held_cells UNION ALL ({cells})"
-            db.execute(f"""CREATE OR REPLACE TABLE parsed AS {_judged_sql(cells, log)};
+            db.execute(f"""CREATE OR REPLACE TABLE parsed AS {_judged_sql(cells, log, stray_from)};
                 CREATE OR REPLACE VIEW file_events AS
                 SELECT * EXCLUDE (_row, _wanted, _fault) FROM parsed WHERE _wanted AND _fault IS NULL""")
     return _accounts(db, tables)
@@ -52,15 +56,22 @@ def parse_together(db: Connection, files: Mapping[str, str], log: Log) -> list[P
 
 def _accounts(db: Connection, tables: Sequence[TextTable]) -> list[ParsedFile]:
     """What became of each file's rows."""
-    totals = db.execute("""SELECT _file, count(*), count(*) FILTER (NOT _wanted), count(_fault) FILTER (_wanted),
-        (max(time) FILTER (_wanted AND _fault IS NULL))::DATE FROM parsed GROUP BY _file""").fetchall()
+    totals = db.execute("""SELECT _file, count(*), count(*) FILTER (NOT _wanted), count(_fault) FILTER (_wanted)
+        FROM parsed GROUP BY _file""").fetchall()
+    days: list[dict[date, int]] = [{} for _ in tables]
+    # Every zone's offset is a whole number of quarter hours, and the calendar is too slow to ask for each row.
+    for place, day, events in db.execute("""
+        SELECT _file, to_timestamp(quarter * 900)::DATE AS day, sum(events)
+        FROM (SELECT _file, floor(epoch_us(time) / 900e6) AS quarter, count(*) AS events FROM file_events GROUP BY ALL)
+        WHERE quarter NOT NULL GROUP BY ALL ORDER BY ALL""").fetchall():
+        days[place][day] = events
     by_place, parsed = {place: total for place, *total in totals}, []
     no_faults = tables[0].rejected(db, "(FROM parsed LIMIT 0)")
     for place, table in enumerate(tables):
-        rows, left_out, faults, last_day = by_place.get(place, (0, 0, 0, None))
+        rows, left_out, faults = by_place.get(place, (0, 0, 0))
         rejected = table.rejected(db, f"(FROM parsed WHERE _wanted AND _file = {place})") if faults else no_faults
         count = RowCount(table.path, rows - left_out - len(rejected), len(rejected), left_out)
-        parsed.append(ParsedFile(count, last_day, rejected))
+        parsed.append(ParsedFile(count, days[place], rejected))
     return parsed
 
 
@@ -71,19 +82,20 @@ def _cells_sql(table: TextTable, log: Log, place: int) -> str:
     # A guest's row that has no session either belongs to nobody. The study has said so, so it is no fault.
     declared = f"{table.is_placeholder('user', roles.user)} OR {table.is_placeholder('session', roles.session)}"
     value, revenue = (table.number(f"_{role}") if log.roles[role] else "NULL" for role in ("value", "revenue"))
-    nested = " ".join(table.nested_fault(log.roles[role], f"_{role}") for role in ID_ROLES)
+    id_faults = " ".join(table.id_fault(log.roles[role], f"_{role}") for role in ID_ROLES)
     return f"""
         SELECT *, {value}::DOUBLE AS _value_number, {revenue}::DOUBLE AS _revenue_number,
-            CASE {nested} END AS _nested, {place}::SMALLINT AS _file
+            CASE {id_faults} END AS _id_fault, {place}::SMALLINT AS _file
         FROM (SELECT {texts} {table.extras()}, _row, _shape, _wanted, {declared} AS _declared FROM source)"""
 
 
-def _judged_sql(cells: str, log: Log) -> str:
+def _judged_sql(cells: str, log: Log, stray_from: date | None) -> str:
     """The cells as events, with `_wanted` and `_fault`."""
     roles = log.columns
     renamed = "".join(f"WHEN {literal(theirs)} THEN {literal(ours)} " for theirs, ours in log.events.items())
     in_period = [f"time >= {literal(log.moment(log.start))}"] if log.start else []
     in_period += [f"time < {literal(log.moment(log.end))}"] if log.end else []
+    is_stray = f"time >= {literal(log.moment(stray_from))}" if stray_from else "false"
     return f"""
         WITH typed AS (
             SELECT {time_sql("_time", log.time_format, log.timezone == "UTC")} AS time,
@@ -97,16 +109,17 @@ def _judged_sql(cells: str, log: Log) -> str:
                 * EXCLUDE (_user, _session, _item, _event, _exposure, _value_number)
             FROM ({cells})
         )
-        SELECT * EXCLUDE (_shape, _wanted, _declared, _nested, _time, _value, _revenue, _revenue_number),
+        SELECT * EXCLUDE (_shape, _wanted, _declared, _id_fault, _time, _value, _revenue, _revenue_number),
             _shape IS NOT NULL OR (_wanted AND coalesce({" AND ".join(in_period) or "true"}, true)
                 AND NOT (_declared AND user_id IS NULL AND session_id IS NULL)) AS _wanted,
             CASE
                 WHEN _shape IS NOT NULL THEN _shape
                 WHEN user_id IS NULL AND session_id IS NULL THEN 'no user or session id'
-                WHEN _nested IS NOT NULL THEN _nested
+                WHEN _id_fault IS NOT NULL THEN _id_fault
                 WHEN {roles.time is not None} AND _time IS NULL THEN 'no time'
                 WHEN _time IS NOT NULL AND NOT coalesce({is_plausible_sql("time")}, false)
                     THEN {time_fault_sql("_time", "time", log.time_format)}
+                WHEN {is_stray} THEN _time || {literal(STRAY)}
                 WHEN _value IS NOT NULL AND NOT coalesce(isfinite(value), false)
                     THEN _value || ' is not a plain number'
                 WHEN _revenue IS NOT NULL AND NOT coalesce(abs(_revenue_number) < 1e18, false)
@@ -117,12 +130,13 @@ def _judged_sql(cells: str, log: Log) -> str:
 
 
 def id_counts_sql(log: Log, events: str) -> str:
-    """_file, role, id and events, for the items and for the users or else the sessions."""
+    """_file, role, id and events, for the items, the event types, and the users or else the sessions."""
     owner = "user" if log.columns.user else "session"
+    columns = {owner: f"{owner}_id", "item": "item_id", "event": "event"}
     return " UNION ALL ".join(
-        f"""SELECT _file, '{role}' AS role, {role}_id AS id, count(*) AS events FROM {events}
-        WHERE {role}_id NOT NULL GROUP BY _file, id"""
-        for role in (owner, "item")
+        f"""SELECT _file, '{role}' AS role, {column} AS id, count(*) AS events FROM {events}
+        WHERE {column} NOT NULL GROUP BY _file, id"""
+        for role, column in columns.items()
     )
 
 

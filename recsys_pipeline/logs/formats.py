@@ -13,13 +13,16 @@ import pyarrow.parquet as pq
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.locations import delta_root
 from recsys_pipeline.logs.delimited import write_rows
+from recsys_pipeline.logs.delta import copy_delta_table
 from recsys_pipeline.logs.dialect import find_dialect
-from recsys_pipeline.logs.names import first_named, plain_name
+from recsys_pipeline.logs.names import first_named, is_field_of, plain_name
+from recsys_pipeline.logs.parquet_text import NESTED_TYPES, instant_columns, json_sql, text_sql
 from recsys_pipeline.logs.text import COMPRESSIONS, TextFile, line_starts, lines_of
-from recsys_pipeline.sql import Connection, identifier, literal, scalar
+from recsys_pipeline.logs.workbooks import WORKBOOKS, write_sheet
+from recsys_pipeline.sql import Connection, identifier, literal
 from recsys_pipeline.study.sources import Source
 
-UNREADABLE = {".zip", ".bz2", ".xz", ".7z", ".tar", ".xls", ".xlsx", ".ods", ".pkl", ".pickle", ".avro", ".orc"}
+UNREADABLE = {".zip", ".bz2", ".xz", ".7z", ".tar", ".xls", ".xlsb", ".ods", ".pkl", ".pickle", ".avro", ".orc"}
 FIRST_OBJECTS = 1000
 
 
@@ -36,16 +39,26 @@ class Scan:
 def scan_file(db: Connection, path: str, name: str, source: Source, expected: Sequence[str], scratch: str) -> Scan:
     """`scratch` is a path for a working copy, which must last as long as the SQL is used."""
     if delta_root(name):
-        _copy_delta_table(name, scratch)
-        return _scan_parquet(db, scratch, source)
+        copy_delta_table(name, scratch)
+        return _scan_parquet(db, scratch, source, expected)
     if source.query:
-        return _scan_parquet(db, path, source)
+        return _scan_parquet(db, path, source, expected)
     suffixes = [suffix.lower() for suffix in PurePath(path).suffixes]
     stated = [f".{part}" for part in source.format.split(".")] if source.format else suffixes
+    if WORKBOOKS.intersection(stated):
+        write_sheet(path, name, source.sheet, copy := f"{scratch}.csv")
+        as_written = {"delimiter": ",", "quote": '"', "escape": ""}
+        return _scan_delimited(
+            TextFile(copy, name, "utf-8", None), source.model_copy(update=as_written), expected, scratch
+        )
+    if source.sheet:
+        raise UserError(
+            f"{name}: `sheet` is for an .xlsx workbook, and this is none. Remove it, or put it in `by_file`."
+        )
     if UNREADABLE.intersection(stated):
-        raise UserError(f"{name}: save it as CSV, TSV, Parquet or JSON Lines, which may be compressed as .gz or .zst.")
+        raise UserError(f"{name}: save it as .xlsx, Parquet, CSV or JSON Lines. The last two may be .gz or .zst.")
     if {".parquet", ".pq"}.intersection(stated):
-        return _scan_parquet(db, path, source)
+        return _scan_parquet(db, path, source, expected)
     compression = next((COMPRESSIONS[last] for last in (*stated[-1:], *suffixes[-1:]) if last in COMPRESSIONS), None)
     file = TextFile(path, name, source.encoding, compression)
     if {".jsonl", ".ndjson", ".json"}.intersection(stated):
@@ -77,51 +90,27 @@ def _scan_delimited(file: TextFile, source: Source, expected: Sequence[str], scr
     return Scan(sql, dialect.delimiter, dialect.header)
 
 
-def _scan_parquet(db: Connection, path: str, source: Source) -> Scan:
+def _scan_parquet(db: Connection, path: str, source: Source, expected: Sequence[str]) -> Scan:
     table = db.sql(f"FROM {_parquet_sql(path)}")
-    instants = scalar(db, f"SELECT list(name) FROM parquet_schema({_file_sql(path)}) WHERE type = 'INT96'") or []
-    columns, nested = [], []
+    instants, columns, nested = instant_columns(db, _file_sql(path)), [], []
     for name, kind in zip(table.columns, table.types, strict=True):
-        text = f"{identifier(name)}::VARCHAR"
-        if kind.id in ("double", "float"):
-            # pandas stores whole numbers as floats once one is missing, and 17850.0 is still the id 17850.
-            text = rf"regexp_replace(nullif({text}, 'nan'), '\.0$', '')"
-        elif kind.id == "timestamp" and name in instants:  # Spark's INT96 is in UTC, though it does not say so
-            text += " || '+00'"
-        elif kind.id in ("list", "array", "struct", "map"):
+        is_opened = first_named(source.unnest, [name]) or any(is_field_of(field, name) for field in expected)
+        as_text = json_sql if is_opened and kind.id in NESTED_TYPES else text_sql
+        columns.append(f"{as_text(identifier(name), name, kind, instants)} AS {identifier(name)}")
+        if kind.id in NESTED_TYPES:
             nested.append(name)
-            if first_named(source.unnest, [name]):
-                text = f"to_json({identifier(name)})::VARCHAR"
-        columns.append(f"{text} AS {identifier(name)}")
     # DuckDB's own column lets it read in parallel, unless one of the file's hides it.
     number = "row_number() OVER ()" if first_named(table.columns, ["file_row_number"]) else "file_row_number + 1"
     numbered = f"{number} AS _row, NULL::VARCHAR AS _shape"
     return Scan(f"SELECT {', '.join(columns)}, {numbered} FROM {_parquet_sql(path)}", nested=nested)
 
 
-def _copy_delta_table(commit: str, output: str) -> None:
-    """The table as it stood at a commit of its log."""
-    root = delta_root(commit)
-    try:
-        from deltalake import DeltaTable, QueryBuilder
-    except ImportError:
-        raise UserError(f"{root}: a Delta table needs an extra. Install 'recsys-pipeline[delta]'.") from None
-    assert root
-    try:
-        table = DeltaTable(root, version=int(PurePath(commit).stem))
-        rows = pa.RecordBatchReader.from_stream(QueryBuilder().register("t", table).execute("SELECT * FROM t"))
-        with pq.ParquetWriter(output, rows.schema) as writer:
-            for batch in rows:
-                writer.write_batch(batch)
-    except Exception as error:  # deltalake raises bare exceptions too
-        raise UserError(f"{root}: this Delta table cannot be read ({error}). Export it as Parquet.") from None
-
-
 def _scan_json(db: Connection, file: TextFile, source: Source, expected: Sequence[str], scratch: str) -> Scan:
     """Values are read as text from the start, or an id that looks like a date or a UUID would be respelled."""
     objects = _json_objects(file, scratch)
     keys = object_keys(db, f"(FROM {objects} LIMIT {FIRST_OBJECTS})", "_object")
-    if source.where or source.derive or source.drop_duplicates or not all(first_named(keys, [n]) for n in expected):
+    has_all = all(first_named(keys, [name, name.partition(".")[0]]) for name in expected)
+    if source.where or source.derive or source.drop_duplicates or not has_all:
         keys = object_keys(db, objects, "_object")  # a key may first appear anywhere
     if not keys:
         raise UserError(f"{file.name}: it holds no JSON objects. Write one on each line, or name its `format`.")

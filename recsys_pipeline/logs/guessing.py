@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.logs.ids import WORDS_FOR_NOTHING
-from recsys_pipeline.logs.names import plain_name
+from recsys_pipeline.logs.names import is_field_of, plain_name
 from recsys_pipeline.logs.reader import TextTable
 from recsys_pipeline.logs.times import DAY_AND_MONTH, time_sql
 from recsys_pipeline.sql import Connection, literals, scalar
@@ -25,6 +25,8 @@ NAMES = {
 }
 ENDINGS = ("", "id", "ids", "no", "number", "code", "key")
 EXPECTED = [stem + ending for names in NAMES.values() for stem in names.split() for ending in ENDINGS]
+# Columns in which a return is negative. The first that a log has decides.
+AMOUNTS = "quantity qty units orderqty lineitemquantity productquantity amount revenue total sales price unitprice"
 MOSTLY = 0.9
 MOST_EVENT_TYPES = 100
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
@@ -46,6 +48,8 @@ def guess_columns(db: Connection, table: TextTable, given: dict[str, str], time_
         if found:
             table.column(found[0])  # refuses a name that the file lacks
             guess.columns[role], guess.rivals[role] = found[0], found[1:]
+    if "revenue" in given:
+        guess.columns["revenue"] = given["revenue"]
     if "item" not in guess.columns or not {"user", "session"} & set(guess.columns):
         lacking = "user" if "item" in guess.columns else "item"
         raise UserError(
@@ -67,6 +71,20 @@ def nested_events(db: Connection, table: TextTable, item: str | None) -> str | N
     return next((name for name in (*named, *(table.find([name]) for name in lists)) if name in nested), None)
 
 
+def object_columns(db: Connection, table: TextTable) -> list[str]:
+    """The columns whose keys might have a role. Reads the table `sample`."""
+    return [
+        name
+        for name in table.columns
+        if name not in table.source.unnest
+        and _share(db, table, name, f"nullif({table.column(name)} LIKE '{{%:%}}', false)") >= MOSTLY
+    ]
+
+
+def amount_column(table: TextTable) -> str | None:
+    return table.find(AMOUNTS.split())
+
+
 def _if_nested(table: TextTable, column: str) -> str:
     return f"nullif({table.is_nested(column, table.column(column))}, false)"
 
@@ -74,6 +92,7 @@ def _if_nested(table: TextTable, column: str) -> str:
 def _fitting(db: Connection, table: TextTable, role: str) -> list[str]:
     """The columns that might have a role, by name and by content, the likeliest first."""
     names = [name for name in _candidates(table, role) if name not in table.source.unnest or role == "item"]
+    names = [name for name in names if not any(is_field_of(other, name) for other in table.columns)] or names
     if role == "value":
         return [name for name in names if _share(db, table, name, table.number(table.column(name))) >= MOSTLY]
     if role == "event":
@@ -97,6 +116,10 @@ def filled_share(db: Connection, table: TextTable, column: str) -> float:
 def _candidates(table: TextTable, role: str) -> list[str]:
     stems, plain = NAMES[role].split(), {column: plain_name(column.partition(":")[0]) for column in table.columns}
     exact = [column for stem in stems for end in ENDINGS for column, name in plain.items() if name == stem + end]
+    # A field goes by its own name, as `properties.user_id` does, or with its object's, as `user.id` does.
+    fields = {column: name.split(".")[-2:] for column, name in plain.items() if "." in name}
+    usual = [stem + end for stem in stems for end in ENDINGS]
+    exact += [column for name in usual for column, parts in fields.items() if name in (parts[1], "".join(parts))]
     ends = tuple(stem + end for stem in stems[:3] for end in (("id",) if role != "time" else ("", "ms")))
     return list(dict.fromkeys([*exact, *(column for column, name in plain.items() if name.endswith(ends))]))
 

@@ -1,6 +1,8 @@
 """The checks on ids: whether those of two tables join, and whether some are no real ids."""
 
 import json
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +16,17 @@ NEVER = -1.0  # for tables that may well share no id
 WORDS_FOR_NOTHING = {
     *("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "nil", "undefined", "unknown", "(null)", "(none)"),
     *("(not set)", "anonymous", "guest", "[deleted]", "-", "?", "00000000-0000-0000-0000-000000000000"),
+    *("[pad]", "<pad>"),
 }
 NUMBERS_FOR_NOTHING = {"0", "-1", "0.0", "-1.0"}  # often real ids too, so only their share gives them away
+ROUNDED = r"\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)"  # as a spreadsheet writes a number of twelve digits or more
+ROUNDED_FAULT = (
+    " is an id that a spreadsheet has rounded, so that different ids have become one. "
+    "Export the file again without opening it there, or import that column as text"
+)
 OUTSIZED_SHARE = 0.05
 OUTSIZED_TIMES_MEDIAN = 8
+OUTSIZED_TIMES_NEXT = 5
 OUTSIZED_EVENTS = 20
 
 
@@ -38,7 +47,7 @@ def check_join(role: str, source: str, ids: Ids, other: str, other_ids: Ids, poo
     missing = ids.filter(positions(ids, other_ids) < 0)
     share, warning = 1 - len(missing) / max(len(ids), 1), None
     if len(missing) and len(other_ids):
-        joined = f"{share:.0%} of the {role} ids of {source} are in {other}"
+        joined = f"{min(share, 0.99):.0%} of the {role} ids of {source} are in {other}"
         twin = positions(plain_spelling(missing), plain_spelling(other_ids))
         if len(respelled := np.flatnonzero(twin >= 0)):
             spellings = f"{missing[respelled[0]].as_py()!a} and {other_ids[twin[respelled[0]]].as_py()!a}"
@@ -65,6 +74,15 @@ def rival_spellings(role: str, source: str, ids: Ids) -> str | None:
     )
 
 
+def rival_words(words: Iterable[str]) -> tuple[str, str] | None:
+    """Two names, of event types or of variants, that differ only in case, Unicode form or a final period."""
+    first: dict[str, str] = {}
+    for word in words:
+        if (earlier := first.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)) != word:
+            return earlier, word
+    return None
+
+
 def plain_spelling(ids: Ids) -> Ids:
     """Without case, leading zeros, a trailing `.0` or the choice of Unicode form."""
     odd = pc.or_(pc.invert(pc.ascii_is_decimal(ids)), pc.starts_with(ids, "0"))
@@ -79,6 +97,10 @@ def suspect_ids(ids: Ids, events: Ints, is_owner: bool) -> dict[str, float]:
         others = np.sort(events)[:-1] if len(ids) > 1 else np.zeros(1)
         least = max(OUTSIZED_SHARE * events.sum(), OUTSIZED_TIMES_MEDIAN * np.median(others), OUTSIZED_EVENTS)
         suspect = suspect | (events >= least)
+    elif len(ids) > 1:  # the filler of padded lists
+        is_outsized = events >= max(OUTSIZED_TIMES_NEXT * np.sort(events)[-2], OUTSIZED_EVENTS)
+        is_zero, is_negative = (pc.equal(ids, filler).to_numpy(zero_copy_only=False) for filler in ("0", "-1"))
+        suspect = suspect | is_negative | (is_zero & is_outsized)
     return dict(zip(ids.filter(suspect).to_pylist(), (events[suspect] / events.sum()).tolist(), strict=True))
 
 

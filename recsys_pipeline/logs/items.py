@@ -42,11 +42,15 @@ class Listing:
 
 def categories_sql(text: str) -> str:
     """`a|b`, `[a, b]` or `["a, b", "c"]` as a sorted list."""
+    return f"list_sort(list_distinct({_written_categories_sql(text)}))"
+
+
+def _written_categories_sql(text: str) -> str:
     is_quoted = f"regexp_matches({text}, {literal(QUOTED_ELEMENT)})"
     names = f"""CASE WHEN {text} NOT LIKE '[%]' THEN string_split({text}, '|')
         WHEN json_valid({text}) AND {text} LIKE '[[%' THEN json_extract_string({text}, '$[*][*]')
         WHEN {is_quoted} THEN {list_sql(text)} ELSE string_split({text}[2:-2], ',') END"""
-    return f"list_sort(list_distinct([nullif(trim(name), '') FOR name IN {names}]))"
+    return f"[trim(name) FOR name IN {names} IF trim(name) != '']"
 
 
 def read_items(db: Connection, files: Mapping[str, str], items: Items) -> Listing:
@@ -69,9 +73,11 @@ def read_items(db: Connection, files: Mapping[str, str], items: Items) -> Listin
         return f", coalesce(({table.source.eligible})::BOOLEAN, false) AS eligible" if items.eligible else ""
 
     rejected, counts = _gather(db, files, items, "item", faults, eligible)
+    first_category = f", {_written_categories_sql('merged.categories')}[1] AS category"
     db.execute(f"""CREATE OR REPLACE TABLE typed AS SELECT * EXCLUDE (price, {", ".join(AVAILABILITY)}) REPLACE (
         {categories_sql("categories")} AS categories, nullif(vector::FLOAT[], []) AS vector)
-        {", price::DOUBLE AS price" if items.columns.price else ""} FROM merged""")
+        {", price::DOUBLE AS price" if items.columns.price else ""}
+        {first_category if items.columns.categories else ""} FROM merged""")
     if len(lengths := scalar(db, "SELECT list(DISTINCT len(vector)) FILTER (vector NOT NULL) FROM typed") or []) > 1:
         raise UserError(f"{next(iter(files))}: vectors have the lengths {sorted(lengths)}. Give all one length.")
     since, until = (time_sql(role, None) for role in AVAILABILITY)
@@ -107,7 +113,7 @@ def _gather(
                 {"INSERT INTO listed" if number else "CREATE OR REPLACE TABLE listed AS"}
                 SELECT {number} AS _file, _row, _wanted AND NOT {table.is_placeholder(key_role, key_column)} AS _wanted,
                     CASE WHEN _shape NOT NULL THEN _shape WHEN {key} IS NULL THEN 'no {key_role} id'
-                        {table.nested_fault(key_column, key)} {fault(table)} END AS _fault,
+                        {table.id_fault(key_column, key)} {fault(table)} END AS _fault,
                     {key} AS {key_role}_id {columns} {table.extras()} {further(table)}
                 FROM source""")
             rejected.append(table.rejected(db, f"(FROM listed WHERE _file = {number} AND _wanted)"))

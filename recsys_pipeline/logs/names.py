@@ -15,6 +15,11 @@ def same_name(first: str, second: str) -> bool:
     return plain_name(first) == plain_name(second)
 
 
+def is_field_of(name: str, column: str) -> bool:
+    """Whether a name such as `properties.time` points into this column's objects."""
+    return plain_name(name).startswith(plain_name(column) + ".")
+
+
 def first_named(columns: Iterable[str], names: Sequence[str]) -> str | None:
     """The column that has the first of these names."""
     by_name = {plain_name(column): column for column in reversed(list(columns))}

@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 
 from recsys_pipeline.logs.formats import object_keys, object_values_sql
-from recsys_pipeline.logs.names import first_named
+from recsys_pipeline.logs.names import first_named, is_field_of, same_name
 from recsys_pipeline.sql import Connection, identifier, literal
 
 # Brackets alone make no list: `[deleted]` and `{8F3A-11}` are ids.
 NESTED = r"""(?s)\[([\d\s.]*|.*[,'"].*)\]|\{(.*[:,].*)?\}|\(.*,.*\)"""
+EVERY_FIELD = ".*"  # after a column's name, it asks for the first `MOST_FIELDS` keys of its objects
+MOST_FIELDS = 200
 
 
 def is_nested(text: str) -> bool:
@@ -37,6 +39,33 @@ def list_sql(text: str, separator: str | None = None) -> str:
             THEN coalesce(TRY_CAST('[' || {text}[2:-2] || ']' AS VARCHAR[]), [{text}])
         WHEN {text} LIKE '{{%}}' THEN [{text}]
         ELSE {parted} END"""
+
+
+def fields_sql(db: Connection, rows: str, names: Sequence[str]) -> str:
+    """Adds a column for each name that points into an object, such as `properties.time` or `context.user.id`."""
+    if not (names := [name for name in names if "." in name]):
+        return rows
+    columns = db.sql(rows).columns
+    unopened = list(columns)
+    while unopened:
+        column = unopened.pop()
+        if not (wanted := [name for name in names if is_field_of(name, column) and not first_named(columns, [name])]):
+            continue
+        keys = object_keys(db, f"({rows})", identifier(column))
+        if column + EVERY_FIELD in wanted:
+            wanted += [f"{column}.{key}" for key in keys[:MOST_FIELDS]]
+        fields = {
+            key: field
+            for key in keys
+            if any(same_name(name, field := f"{column}.{key}") or is_field_of(name, field) for name in wanted)
+            and not first_named(columns, [field])
+        }
+        values = object_values_sql(identifier(column), list(fields))
+        added = [f"{values}[{literal(key)}] AS {identifier(field)}" for key, field in fields.items()]
+        rows = f"SELECT {', '.join(['*', *added])} FROM ({rows})"
+        columns += fields.values()
+        unopened += fields.values()
+    return rows
 
 
 def unnest_sql(db: Connection, rows: str, lists: Sequence[str], separator: str | None) -> str:

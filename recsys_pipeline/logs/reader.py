@@ -12,10 +12,11 @@ import duckdb
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.locations import delta_root, matching_files
+from recsys_pipeline.locations import delta_root, download, is_url, matching_files
 from recsys_pipeline.logs.formats import Scan, scan_file
+from recsys_pipeline.logs.ids import ROUNDED, ROUNDED_FAULT
 from recsys_pipeline.logs.names import first_named, same_name
-from recsys_pipeline.logs.nesting import is_nested_sql, unnest_sql
+from recsys_pipeline.logs.nesting import fields_sql, is_nested_sql, unnest_sql
 from recsys_pipeline.logs.text import is_empty
 from recsys_pipeline.sql import Connection, arrow, identifier, literal, literals
 from recsys_pipeline.study.sources import Source
@@ -24,6 +25,10 @@ BLANKS = " \t\r\n\u00a0"
 BOOKKEEPING = ("_row", "_shape", "_wanted", "_place")
 NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 QUOTED_CHARACTERS = 60
+# By decimal mark, numbers with marks between their thousands. Their decimals show which mark is which.
+GROUPED = {
+    mark: rf"-?[1-9]\d?\d?([{other} '\x{{a0}}\x{{202f}}\x{{2019}}]\d{{3}})+[{mark}]\d+" for mark, other in (".,", ",.")
+}
 
 
 def find_files(source: Source) -> list[str]:
@@ -99,20 +104,28 @@ class TextTable:
         remade = first_named([*self.source.unnest, *self.source.derive], [name])
         return f"{text} NOT NULL" if first_named(self.scan.nested, [name]) and not remade else is_nested_sql(text)
 
-    def nested_fault(self, name: str | None, text: str) -> str:
-        """A WHEN clause that keeps a list or an object from being taken for an id."""
+    def id_fault(self, name: str | None, text: str) -> str:
+        """WHEN clauses that keep a list, an object or a rounded number from being taken for an id."""
         if name is None:
             return ""
         cure = f' is a list or an object, and no id. Set `unnest` to "{name}" to read each element as a row'
+        cure += f', or name one of its keys as the column, as in "{name}.id"'
         if first_named(self.source.unnest, [name]):
             cure = " is a list or an object, and no id. Name one of its keys as the column, or use `derive`"
-        return f"WHEN {self.is_nested(name, text)} THEN left({text}, {QUOTED_CHARACTERS}) || {literal(cure)}"
+        is_rounded = f"CASE WHEN contains({text}, 'E+') THEN {text} ~ {literal(ROUNDED)} END"
+        return f"""WHEN {self.is_nested(name, text)} THEN left({text}, {QUOTED_CHARACTERS}) || {literal(cure)}
+            WHEN {is_rounded} THEN {text} || {literal(ROUNDED_FAULT)}"""
 
     def number(self, text: str) -> str:
         """Null where the text is no number. A comma is a decimal mark, unless it might separate thousands."""
         ambiguous = "false" if self.scan.delimiter == ";" else rf"{text} ~ '-?[1-9]\d?\d?,\d{{3}}'"
+        grouped = "".join(
+            f"WHEN {text} ~ {literal(pattern)} THEN regexp_replace({text}, '[^-0-9{mark}]', '', 'g') "
+            for mark, pattern in GROUPED.items()
+        )
         return f"""coalesce(TRY_CAST({text} AS DOUBLE),
             CASE WHEN NOT {ambiguous} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END,
+            TRY_CAST(replace(CASE {grouped} END, ',', '.') AS DOUBLE),
             CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"""
 
     def extras(self) -> str:
@@ -139,11 +152,15 @@ def open_table(
     shown = delta_root(name) or name
     with tempfile.TemporaryDirectory(prefix="recsys-") as folder:
         scratch = os.path.join(folder, "rows")
+        if is_url(path) and not delta_root(path):
+            path = download(path, os.path.join(folder, "download-" + PurePath(path).name))
         with _explained(shown, scratch):
             scan = scan_file(db, path, name, source, [*expected, *source.unnest], scratch)
             rows = _with_folder_columns(db, scan.sql, name.removeprefix(below))
             if source.unnest:
+                rows = fields_sql(db, rows, source.unnest)
                 rows = unnest_sql(db, rows, _found(db, rows, source.unnest, shown), source.separator)
+            rows = fields_sql(db, rows, expected)
             if source.derive:
                 kept = [column for column in db.sql(rows).columns if not first_named(source.derive, [column])]
                 derived = [f"({sql})::VARCHAR AS {identifier(column)}" for column, sql in source.derive.items()]

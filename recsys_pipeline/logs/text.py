@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from recsys_pipeline.arrays import Ints
 from recsys_pipeline.errors import UserError
+from recsys_pipeline.locations import filesystem, is_url
 
 BLOCK_CHARACTERS = 8_000_000
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
@@ -72,8 +73,12 @@ def lines_of(block: bytes, starts: Ints) -> pa.Array:
 
 def is_empty(path: str) -> bool:
     """Whether a file holds no rows and no header, as the parts that an idle worker exports."""
+    source: str | pa.Buffer = path
+    if is_url(path):
+        with filesystem(path) as files:
+            source = pa.py_buffer(files.cat_file(path, start=0, end=1000) if files.size(path) else b"")
     try:
-        with pa.input_stream(path, COMPRESSIONS.get(PurePath(path).suffix.lower())) as stream:
+        with pa.input_stream(source, COMPRESSIONS.get(PurePath(path).suffix.lower())) as stream:
             start = stream.read(100)
     except OSError:
         return False  # reading it will say what is wrong

@@ -7,6 +7,7 @@ MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanos
 EARLIEST, LATEST = 1e14, 5e15
 FIRST_YEAR, LAST_YEAR = 1700, 2199  # databases write the years 1 and 9999 for "unknown" and "never"
 DAY_AND_MONTH = r"\d\d?[-/.]\d\d?[-/.]\d\d.*"
+SPREADSHEET_DAYS = r"[34]\d{4}([.,]\d+)?"  # from 1982 to 2036
 PLAIN_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?)?"
 ZONE_NAME = r"^(.*\d) ?\[?([A-Za-z][A-Za-z_]+(?:/[-+\w]+)*)\]?$"
 # Hours ahead of UTC. CST, IST and BST each stand for several zones, so they are refused.
@@ -85,8 +86,13 @@ def time_fault_sql(text: str, time: str, time_format: str | None) -> str:
         return f"{text} || CASE {implausible} ELSE {literal(f' does not follow time_format {time_format}')} END"
     order = ' may be day first or month first. Set log.time_format, such as "%d/%m/%Y %H:%M" or "%m/%d/%Y %H:%M"'
     number = ' is no epoch time in full digits. Set log.time_format, such as "%Y%m%d", or "seconds" for any number'
+    days = (
+        " looks like a spreadsheet's count of days. Save that column as dates, "
+        'or if it counts seconds, set log.time_format = "seconds"'
+    )
     zone = " has an unknown or ambiguous time zone. Write an offset, or a name such as Europe/London"
     other = " is not a time. Write ISO 8601 or epoch times, or set log.time_format"
     return rf"""{text} || CASE {implausible} WHEN {text} ~ '{DAY_AND_MONTH}' THEN {literal(order)}
+        WHEN {text} ~ '{SPREADSHEET_DAYS}' THEN {literal(days)}
         WHEN TRY_CAST({text} AS DOUBLE) IS NOT NULL THEN {literal(number)}
         WHEN {text} ~ '{PLAIN_ISO} [A-Za-z_/]{{3,}}' THEN {literal(zone)} ELSE {literal(other)} END"""

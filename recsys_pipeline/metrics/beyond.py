@@ -1,6 +1,6 @@
 """Metrics beyond accuracy: what kind of items the top k holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.kernel import kernel
 from recsys_pipeline.metrics.diversity import diversity
-from recsys_pipeline.metrics.metric import Measured
-from recsys_pipeline.metrics.registry import LIST_METRICS
+from recsys_pipeline.metrics.measured import Measured
 from recsys_pipeline.metrics.targets import Hits, Targets
 
 
@@ -23,6 +22,7 @@ class Catalogue:
     users: int  # training users with any positive; 0 where the training data is not known
     categories: csr_array | None = None  # items by categories
     groups: Ints | None = None  # see `popularity_groups`
+    new: Ints | None = None  # the items that count as new, where times tell
 
     @cached_property
     def traits(self) -> Floats:
@@ -48,13 +48,6 @@ class TopLists:
     catalogue: Catalogue
     ks: Sequence[int]  # ascending
     reference: Ints | None = None  # the lists of the variant that `evaluation.intersection` names
-
-    def measured(self) -> Iterator[tuple[str, int, Measured]]:
-        """Each metric at each k, where it can be computed."""
-        for name, metric in LIST_METRICS.items():
-            for k in self.ks:
-                if found := metric.measure(self, k):
-                    yield name, k, found
 
     def lengths(self, k: int) -> Ints:
         return self._scanned[0][self.ks.index(k)]

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.kernel import kernel
-from recsys_pipeline.metrics.metric import Measured
+from recsys_pipeline.metrics.measured import Measured
 
 
 def category_matrix(categories: pa.Array | pa.ChunkedArray) -> csr_array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,14 @@ from recsys_pipeline.arrays import Floats
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.metrics.deep_hits import add_deep_credit, with_deep_credit
 from recsys_pipeline.metrics.kernels import COLUMNS, PAP, PAUC, add_credit, count_credits, query_weights
-from recsys_pipeline.metrics.metric import CompiledMetric, CreditMetric
+from recsys_pipeline.metrics.metric import CompiledMetric, CreditMetric, HitMetric, Metric
 from recsys_pipeline.metrics.registry import HIT_METRICS
 from recsys_pipeline.metrics.targets import AllHits, Hits, Targets, merge_hits
 from recsys_pipeline.metrics.views import View
 
 T = TypeVar("T")
 R = TypeVar("R")
+Named: TypeAlias = str | HitMetric  # a built-in metric may be given by its name
 
 METRICS_SCHEMA = pa.schema(
     [
@@ -65,10 +66,14 @@ def metric_rows(**columns: object) -> pa.Table:
     return pa.Table.from_arrays(filled, schema=METRICS_SCHEMA)
 
 
+def _definition(metric: Named) -> HitMetric:
+    return HIT_METRICS[metric] if isinstance(metric, str) else metric
+
+
 class Totals:
     """Sums some metrics' numerators over all queries, for the same variants in one view after another."""
 
-    def __init__(self, targets: Targets, hits: Sequence[Hits], metrics: Sequence[str], ks: Sequence[int]) -> None:
+    def __init__(self, targets: Targets, hits: Sequence[Hits], metrics: Sequence[Named], ks: Sequence[int]) -> None:
         """`ks` must ascend."""
         self._grid = _Grid(targets, metrics, ks)
         self._hits, self._n_variants = self._grid.relevant(hits), len(hits)
@@ -81,20 +86,22 @@ class Totals:
 class _Grid:
     """Some metrics at some k, laid out as the kernels want them."""
 
-    def __init__(self, targets: Targets, metrics: Sequence[str], ks: Sequence[int]) -> None:
+    def __init__(self, targets: Targets, metrics: Sequence[Named], ks: Sequence[int]) -> None:
         self.offsets, self._ks = targets.offsets, np.asarray(ks, np.int64)
-        wanted = [HIT_METRICS[name] for name in metrics]
+        wanted = list(map(_definition, metrics))
         credited = [metric for metric in wanted if isinstance(metric, CreditMetric)]
+        credited.sort(key=lambda metric: metric.per_hit is None)  # the kernel takes those that depend on n first
         self._columns = [
             metric.column if isinstance(metric, CompiledMetric) else COLUMNS + credited.index(metric)  # type: ignore[arg-type]
             for metric in wanted
         ]
         counts = np.maximum(np.arange(np.diff(self.offsets).max(initial=0) + 3), 1)
-        further = [metric.per_hit(counts, k) for k in ks for metric in credited]
+        further = [metric.per_hit(counts, k) for k in ks for metric in credited if metric.per_hit]
         self._by_count = np.ascontiguousarray(np.column_stack([count_credits(counts, self._ks), *further]))
-        self._worth = np.empty((len(targets), len(credited)))
+        self._worth, self._by_rank = np.empty((len(targets), len(credited))), np.zeros((ks[-1] + 1, len(credited)))
         for column, metric in enumerate(credited):
             self._worth[:, column] = metric.worth(targets)
+            self._by_rank[1:, column] = metric.discount(np.arange(1, ks[-1] + 1))
 
     def relevant(self, hits: Sequence[Hits]) -> tuple[AllHits, AllHits]:
         """The hits in the top k, and those that `pauc` and `pap` read below it."""
@@ -106,19 +113,27 @@ class _Grid:
     def sums(self, top: AllHits, deep: AllHits, view: View, n_rows: int) -> Floats:
         """[row, k, metric]"""
         out = np.zeros((n_rows, len(self._ks), COLUMNS + self._worth.shape[1]))
-        add_credit(top, self.offsets, view.keep, self._by_count, self._worth, self._ks, out)
+        add_credit(top, self.offsets, view.keep, self._by_count, self._worth, self._by_rank, self._ks, out)
         add_deep_credit(deep, self.offsets, view.keep, self._ks, out)
         return out[:, :, self._columns]
 
 
 def hit_metrics(
-    targets: Targets, hits: Mapping[str, Hits], views: Iterable[View], ks: Sequence[int], *, fold: str, test: str
+    targets: Targets,
+    hits: Mapping[str, Hits],
+    views: Iterable[View],
+    ks: Sequence[int],
+    *,
+    fold: str,
+    test: str,
+    metrics: Mapping[str, Metric] = HIT_METRICS,
 ) -> pa.Table:
-    """Every hit metric, for every variant, k and view. A view that leaves no known query has no rows."""
+    """The hit metrics among `metrics`, for every variant, k and view. A view without a known query has no rows."""
     if not hits:
         return METRICS_SCHEMA.empty_table()
-    ks, names = sorted(set(ks)), [name for name, metric in HIT_METRICS.items() if metric.applies(targets)]
-    totals = Totals(targets, list(hits.values()), names, ks)
+    wanted = [metric for metric in metrics.values() if isinstance(metric, HitMetric) and metric.applies(targets)]
+    ks, names = sorted(set(ks)), [metric.name for metric in wanted]
+    totals = Totals(targets, list(hits.values()), wanted, ks)
     variant, k, metric = np.indices((len(hits), len(ks), len(names))).reshape(3, -1)
     labels = {
         "variant": pa.array(list(hits), pa.string()).take(variant),
@@ -146,11 +161,11 @@ def hit_metrics(
     return pa.concat_tables([METRICS_SCHEMA.empty_table(), *in_threads(rows, views)])
 
 
-def per_query(targets: Targets, hits: Sequence[Hits], view: View, metric: str, k: int) -> PerQuery:
+def per_query(targets: Targets, hits: Sequence[Hits], view: View, metric: Named, k: int) -> PerQuery:
     """One metric for each variant and query: the pairs that statistics resample."""
-    definition, n_queries = HIT_METRICS[metric], len(targets.query_ids)
+    definition, n_queries = _definition(metric), len(targets.query_ids)
     if not definition.applies(targets):
-        raise UserError(f"{metric} needs prices. Name log.columns.revenue or items.columns.price.")
+        raise UserError(f"{definition.name} needs {definition.needs}.")
     grid, numerators = _Grid(targets, [metric], [k]), np.empty((len(hits), n_queries))
     queries = np.arange(n_queries, dtype=np.uint32)
     for found, row in zip(hits, numerators, strict=True):

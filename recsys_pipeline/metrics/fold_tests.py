@@ -14,6 +14,7 @@ from recsys_pipeline.metrics.beyond import Catalogue
 from recsys_pipeline.metrics.chance import random_hits
 from recsys_pipeline.metrics.diversity import category_matrix
 from recsys_pipeline.metrics.engine import METRICS_SCHEMA, PerQuery, metric_rows, per_query
+from recsys_pipeline.metrics.own.definitions import OwnMetrics
 from recsys_pipeline.metrics.scoring import Scores, score_test
 from recsys_pipeline.metrics.target_views import Test
 from recsys_pipeline.metrics.targets import Hits, Targets
@@ -24,10 +25,12 @@ from recsys_pipeline.study.evaluation import Evaluation, Objective
 
 
 class FoldTest:
-    def __init__(self, fold: Fold, name: str, evaluation: Evaluation) -> None:
-        self.fold, self.name, self.evaluation = fold, name, evaluation
+    def __init__(self, fold: Fold, name: str, evaluation: Evaluation, own: OwnMetrics | None = None) -> None:
+        self.fold, self.name, self.evaluation, self.own = fold, name, evaluation, own or OwnMetrics()
         self.queries = fold.queries[pool_of(name)]
-        self.targets = Targets.from_table(fold.targets[name], self.queries.ids, fold.train.item_ids)
+        targets = Targets.from_table(fold.targets[name], self.queries.ids, fold.train.item_ids)
+        # A random or dense test shows all items alike, so popularity has given none an advantage to allow for.
+        self.targets = replace(targets, popularity=fold.train.popularity * (name == "logged"))
 
     @cached_property
     def user_ids(self) -> Ids:
@@ -54,7 +57,7 @@ class FoldTest:
         counted = full_view(self.targets) if coef is None else self.debiaser.exact(coef)
         if among is not None:
             counted = replace(counted, keep=counted.keep * among)
-        return per_query(self.targets, hits, counted, objective.metric, objective.k)
+        return per_query(self.targets, hits, counted, self.own.hit_metric(objective.metric), objective.k)
 
     def random_hits(self, k: int) -> list[Hits]:
         """Of random lists that follow the fold's rules."""
@@ -74,12 +77,22 @@ class FoldTest:
             int(np.count_nonzero(np.diff(train.positives.indptr))),
             category_matrix(train.items["categories"]),
             exposure.popularity_groups(train.exposure),
+            train.newest(self.fold.new_for_days) if self.fold.new_for_days else None,
         )
 
     def score(self, variants: Sequence[str], lists_of: Callable[[str], Ints]) -> Scores:
         labels = {"fold": self.fold.window.fold, "test": self.name}
         views = all_views(Test(self.debiaser, self.evaluation, self.fold, self.name))
-        scores = score_test(self.debiaser, variants, lists_of, self.catalogue, self.evaluation, views, **labels)
+        scores = score_test(
+            self.debiaser,
+            variants,
+            lists_of,
+            self.catalogue,
+            self.evaluation,
+            views,
+            **labels,
+            metrics=self.own.measurable,
+        )
         rows = [scores.metrics, *self._weighted_rows(scores.hits, labels)]
         return replace(scores, metrics=pa.concat_tables(rows))
 
@@ -119,12 +132,19 @@ class FoldTest:
 
 
 def score_fold(
-    fold: Fold, variants: Sequence[str], lists_of: Callable[..., Ints], evaluation: Evaluation
+    fold: Fold,
+    variants: Sequence[str],
+    lists_of: Callable[..., Ints],
+    evaluation: Evaluation,
+    own_of: Callable[[str], OwnMetrics],
 ) -> tuple[pa.Table, dict[str, Scores]]:
-    """The fold's metric table, and each test's scores. `lists_of` takes a variant, `test` and `item_ids`."""
+    """The fold's metric table, and each test's scores.
+
+    `lists_of` takes a variant, `test` and `item_ids`. `own_of` gives the user's own metrics on a test.
+    """
     scores = {}
     for name in fold.targets if variants else ():
-        test = FoldTest(fold, name, evaluation)
+        test = FoldTest(fold, name, evaluation, own_of(name))
         scores[name] = test.score(variants, partial(lists_of, test=name, item_ids=test.targets.item_ids))
     table = pa.concat_tables([METRICS_SCHEMA.empty_table(), *(found.metrics for found in scores.values())])
     if len(scores) < 2:

@@ -16,17 +16,15 @@ from recsys_pipeline.kernel import kernel
 from recsys_pipeline.metrics.credits import count_survivors, given_survival
 from recsys_pipeline.metrics.targets import AllHits
 
-HIT_RATE, PRECISION, RECALL, MRR, MAP, MAP_BY_K, DCG, NDCG, PAUC, PAP = range(10)  # as in definitions/ranking.py
-COLUMNS = 10  # any `CreditMetric` comes after these
+HIT_RATE, PRECISION, RECALL, MRR, MAP, MAP_BY_K, PAUC, PAP = range(8)  # as in definitions/ranking.py
+COLUMNS = 8  # any `CreditMetric` comes after these
 
 SAME_CHANCE = 1e-8  # the relative difference below which dividing by it would cost more digits than ignoring it
 
 
 def count_credits(counts: Ints, ks: Ints) -> Floats:
-    """[n, column]: 1 / n, then 1 / min(n, k) for each k, then 1 / the ideal dcg for each k."""
-    reachable = np.minimum(counts[:, None], ks)
-    ideal = np.cumsum(1 / np.log2(np.arange(ks[-1]) + 2))
-    return np.column_stack([1 / counts, 1 / reachable, 1 / ideal[reachable - 1]])
+    """[n, column]: 1 / n, and then 1 / min(n, k) for each k."""
+    return np.column_stack([1 / counts, 1 / np.minimum(counts[:, None], ks)])
 
 
 @kernel(fastmath=True, error_model="numpy")
@@ -43,18 +41,19 @@ def query_weights(offsets: Ints, keep: Floats) -> Floats:
 
 @kernel(fastmath=True, error_model="numpy")
 def add_credit(
-    hits: AllHits, offsets: Ints, keep: Floats, by_count: Floats, worth: Floats, ks: Ints, out: Floats
+    hits: AllHits, offsets: Ints, keep: Floats, by_count: Floats, worth: Floats, by_rank: Floats, ks: Ints, out: Floats
 ) -> None:
     """Sum the numerators in `out[row, k, metric]`, which starts as zeros, and where each hit names its row.
 
-    `by_count` has the columns of `count_credits`, and then for each k those of the metrics in `worth[target, metric]`.
+    `worth[target, metric]` and `by_rank[rank, metric]` describe the credit metrics, first those that depend on n.
+    `by_count` has the columns of `count_credits`, and then for each k one for each metric that depends on n.
     Indices are unsigned, which spares numba's test for negative ones.
     """
     starts, rows, ranks, targets = hits
     n_ks, n_columns, n_credited, most = len(ks), by_count.shape[1], worth.shape[1], len(by_count)
     n_paired = 1 + n_ks
+    n_counted = (n_columns - n_paired) // n_ks
     inverse = 1.0 / np.maximum(np.arange(ks[-1] + 1), 1)
-    discounts = 1.0 / np.log2(np.maximum(np.arange(ks[-1] + 1), 1) + 1.0)
     first_k = np.searchsorted(ks, np.arange(ks[-1] + 1)).astype(np.uint32)
     survivors, once, twice = np.zeros(most), np.zeros(most), np.zeros(most)
     # For each of the query's targets: the credits where it survives, and where one more of its chance does too.
@@ -102,35 +101,37 @@ def add_credit(
             placed += own_weight * recall + twins * with_twin[own, 0]
 
             # These are the same for every k that reaches the hit, so `_sum_over_ks` passes them on.
-            at, per_rank, discount = first_k[rank], inverse[rank], discounts[rank]
+            at, per_rank = first_k[rank], inverse[rank]
             out[row, at, HIT_RATE] += chance * none_higher
             out[row, at, PRECISION] += chance
             out[row, at, RECALL] += recall
             out[row, at, MRR] += chance * none_higher * per_rank
             out[row, at, MAP] += placed * per_rank
             out[row, at, MAP_BY_K] += chance * place * per_rank
-            out[row, at, DCG] += chance * discount
             out[row, at, PAUC] += placed - rank * recall
+            for metric in range(np.uintp(n_counted), np.uintp(n_credited)):
+                out[row, at, np.uintp(COLUMNS) + metric] += chance * worth[target, metric] * by_rank[rank, metric]
             for at in range(first_k[rank], np.uint32(n_ks)):
                 k, reachable = np.uintp(ks[at]), np.uintp(1 + at)
                 pap = (k - rank + own_weight) * alone[own, reachable] + twins * with_twin[own, reachable]
                 for above in range(n_higher):
                     pap += weights[above] * alone[higher[above], reachable]
                 out[row, at, PAP] += pap
-                out[row, at, NDCG] += alone[own, np.uintp(n_paired + at)] * discount
-                for metric in range(n_credited):
-                    credited = np.uintp(n_paired + n_ks + at * n_credited + metric)
-                    out[row, at, COLUMNS + metric] += alone[own, credited] * worth[target, metric]
+                for metric in range(n_counted):
+                    credit = alone[own, np.uintp(n_paired + at * n_counted + metric)]
+                    out[row, at, COLUMNS + metric] += credit * worth[target, metric] * by_rank[rank, metric]
             higher[np.uintp(n_higher)], chances[np.uintp(n_higher)] = own, chance
             n_higher, none_higher, place = n_higher + 1, none_higher * (1.0 - chance), place + chance
-    _sum_over_ks(ks, out)
+    _sum_over_ks(ks, COLUMNS + n_counted, out)
 
 
 @kernel(error_model="numpy")
-def _sum_over_ks(ks: Ints, out: Floats) -> None:
+def _sum_over_ks(ks: Ints, first_uncounted: int, out: Floats) -> None:
     for row in range(len(out)):
         for at in range(1, len(ks)):
-            for metric in (HIT_RATE, PRECISION, RECALL, MRR, MAP, MAP_BY_K, DCG, PAUC):
+            for metric in (HIT_RATE, PRECISION, RECALL, MRR, MAP, MAP_BY_K, PAUC):
+                out[row, at, metric] += out[row, at - 1, metric]
+            for metric in range(first_uncounted, out.shape[2]):
                 out[row, at, metric] += out[row, at - 1, metric]
         for at, k in enumerate(ks):
             out[row, at, PAUC] += k * out[row, at, RECALL]

@@ -6,18 +6,14 @@ training users liked item i, and the catalogue has N items.
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from recsys_pipeline.arrays import Floats, Ints
+from recsys_pipeline.metrics.measured import Measured
 
 if TYPE_CHECKING:  # a study is checked against the registry, which must not wait for the compiler to load
     from recsys_pipeline.metrics.beyond import TopLists
     from recsys_pipeline.metrics.targets import Targets
-
-
-class Measured(NamedTuple):
-    value: float
-    queries: int  # behind the value
 
 
 @dataclass(frozen=True)
@@ -35,6 +31,9 @@ class Metric:
 class HitMetric(Metric):
     """A mean over known queries, in every view. It can be an objective."""
 
+    _: KW_ONLY
+    needs: str = "data that this test lacks"  # and how to give it, for the message where the metric does not apply
+
     def applies(self, targets: "Targets") -> bool:
         return True
 
@@ -48,9 +47,13 @@ class CompiledMetric(HitMetric):
 
 @dataclass(frozen=True)
 class CreditMetric(HitMetric):
-    """Each hit in the top k earns `per_hit(n, k)`, times its target's `worth`. Debiased views stay exact."""
+    """Each hit in the top k earns `per_hit(n, k)`, times the `discount` of its rank, times its target's `worth`.
 
-    per_hit: Callable[[Ints, int], Floats]
+    Each of the three is 1 unless it is given. Debiased views stay exact.
+    """
+
+    per_hit: Callable[[Ints, int], Floats] | None = None
+    discount: Callable[[Ints], Floats | float] = lambda rank: 1.0  # ranks start at 1
     worth: Callable[["Targets"], Floats | float | None] = lambda targets: 1.0  # None where the data lacks it
 
     def applies(self, targets: "Targets") -> bool:

@@ -28,10 +28,13 @@ def query_metrics(items: Sequence[int], targets: Collection[int], k: int) -> dic
         "map_by_k": precisions / k,
         "dcg": dcg,
         "ndcg": dcg / sum(1 / log2(rank + 1) for rank in range(1, min(n, k) + 1)),
+        # For items that are equally popular.
+        "hedged_ndcg": sum(1 / rank for rank in top) / sum(1 / rank for rank in range(1, min(n, k) + 1)),
         "pauc": sum(won) / (k * n),
         "pap": sum(won[:k]) / (k * min(n, k)),
         "f1": 2 * precision * recall / (precision + recall) if top else 0.0,
         "r_precision": len(top) / min(n, k),
+        "rbp": sum(0.2 * 0.8 ** (rank - 1) for rank in top),
     }
 
 

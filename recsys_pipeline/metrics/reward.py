@@ -17,63 +17,59 @@ FACTORS = 16
 NEIGHBOURED = 1500  # so many of the most liked items take part in the item-to-item model
 RIDGE = 200.0
 MOST_ROWS = 500_000  # that the trees learn from. The statistics come from all.
-TREES = {"num_leaves": 12, "learning_rate": 0.12, "min_data_in_leaf": 100, "max_bin": 63}
+TREES = {"num_leaves": 12, "learning_rate": 0.12, "min_data_in_leaf": 100, "max_bin": 63, "poisson_max_delta_step": 0.1}
 ROUNDS = 60
 BLOCK = 4096
 
 
 class RewardModel:
-    def __init__(self, shown: Shown, seed: int = 0) -> None:
+    """A pair has one prediction: its rate in an average position over a window, given what came before that window.
+
+    So a pair that is shown again and again is not predicted to do as well each time as the first.
+    """
+
+    def __init__(self, shown: Shown, seen: Floats, seed: int = 0) -> None:
+        """`seen` is how visible each impression's position is."""
         import lightgbm  # slow to load
 
         self._shown, self._seed = shown, seed
         keys = self._keys(shown.user, shown.item)
         self._pairs, first, pair_of = np.unique(keys, return_index=True, return_inverse=True)
-        times, positives = np.bincount(pair_of), np.bincount(pair_of, shown.reward).astype(float)
+        rate, visible = (np.bincount(pair_of, values) / np.bincount(pair_of) for values in (shown.reward, seen))
         user, item, part = shown.user[first], shown.item[first], self._hashes(self._pairs) % PARTS
 
         def without(left_out: int) -> _Statistics:
             kept = part != left_out
-            return _Statistics(user[kept], item[kept], times[kept], positives[kept], shown, seed)
+            return _Statistics(user[kept], item[kept], rate[kept], visible[kept], shown, seed)
 
         self._statistics = in_threads(without, range(PARTS))
-        # What a pair had behind it: at each impression, and at the cutoff, when lists are made.
-        so_far = np.cumsum(shown.reward, dtype=float) - shown.reward
-        self._before = np.column_stack([np.arange(len(keys)) - first[pair_of], so_far - so_far[first][pair_of]])
         earlier = ~shown.in_window
         self._at_cutoff = np.column_stack(
             [np.bincount(pair_of, weights) for weights in (earlier, earlier * shown.reward)]
         )
         rows = np.sort(np.random.default_rng(seed).permutation(len(keys))[:MOST_ROWS])
-        settings = {"objective": "binary", "verbosity": -1, "deterministic": True, "force_row_wise": True}
-        data = lightgbm.Dataset(self._features_of(rows), shown.reward[rows])
+        before = _before_its_window(shown, pair_of, first[pair_of])[rows]
+        features = self._features(shown.user[rows], shown.item[rows], before)
+        # An impression in a position that is seen half as often is half a trial.
+        data = lightgbm.Dataset(features, shown.reward[rows] / seen[rows], weight=seen[rows])
+        settings = {"objective": "poisson", "verbosity": -1, "deterministic": True, "force_row_wise": True}
         self._trees = lightgbm.train(TREES | settings | {"num_threads": 1}, data, ROUNDS)
 
-    def for_impressions(self, rows: Ints) -> Floats:
-        """Each one's chance, given what had happened before it."""
-        return self._predict(self._features_of(rows))
-
     def for_pairs(self, user: Ints, item: Ints) -> Floats:
-        """The chance if each were shown at the cutoff, in a position drawn from the logged ones."""
+        """The rate of positives if each were shown in the test window."""
+        if not len(user):
+            return np.zeros(0)
         keys = self._keys(user, item)
         at = np.minimum(np.searchsorted(self._pairs, keys), len(self._pairs) - 1)
         before = self._at_cutoff[at] * (self._pairs[at] == keys)[:, None]
-        position = self._shown.position[mix(self._hashes(keys), 1) % np.uint64(len(self._shown.position))]
-        return self._predict(self._features(user, item, before, position))
+        return np.minimum(np.asarray(self._trees.predict(self._features(user, item, before), num_threads=1)), 1.0)
 
-    def _predict(self, features: Floats) -> Floats:
-        return np.asarray(self._trees.predict(features, num_threads=1)) if len(features) else np.zeros(0)
-
-    def _features_of(self, rows: Ints) -> Floats:
-        shown = self._shown
-        return self._features(shown.user[rows], shown.item[rows], self._before[rows], shown.position[rows])
-
-    def _features(self, user: Ints, item: Ints, before: Floats, position: Floats) -> Floats:
+    def _features(self, user: Ints, item: Ints, before: Floats) -> Floats:
         part, features = self._hashes(self._keys(user, item)) % PARTS, np.empty((len(user), 6), np.float32)
         for number, statistics in enumerate(self._statistics):
             rows = part == number
             features[rows] = statistics.features(user[rows], item[rows])
-        return np.column_stack([features, before, position]).astype(np.float32)
+        return np.column_stack([features, before]).astype(np.float32)
 
     def _keys(self, user: Ints, item: Ints) -> Ints:
         return user.astype(np.int64) * self._shown.n_items + item
@@ -82,18 +78,26 @@ class RewardModel:
         return mix(keys.astype(np.uint64), self._seed)
 
 
+def _before_its_window(shown: Shown, pair: Ints, first_of_pair: Ints) -> Floats:
+    """For each impression: how often its pair had been shown, and been a positive, when its window began."""
+    begins = (np.diff(pair, prepend=-1) != 0) | (np.diff(shown.windows_back, prepend=-1) != 0)
+    first_of_window = np.flatnonzero(begins)[np.cumsum(begins) - 1]
+    so_far = np.cumsum(shown.reward, dtype=float) - shown.reward
+    return np.column_stack([first_of_window - first_of_pair, so_far[first_of_window] - so_far[first_of_pair]])
+
+
 class _Statistics:
     """Rates, a low-rank model of what they leave unexplained, and an item-to-item model (EASE), from some pairs."""
 
-    def __init__(self, user: Ints, item: Ints, times: Ints, positives: Floats, shown: Shown, seed: int) -> None:
+    def __init__(self, user: Ints, item: Ints, rate: Floats, visible: Floats, shown: Shown, seed: int) -> None:
+        """`rate` and `visible` are means over each pair's impressions."""
         shape = (shown.n_users, shown.n_items)
-        rate, overall = positives / times, (positives.sum() + 0.5) / (times.sum() + 1)
-        self._item_pairs = np.bincount(item, minlength=shape[1])
-        self._item_rate = (np.bincount(item, rate, shape[1]) + SMOOTHING * overall) / (self._item_pairs + SMOOTHING)
+        overall, trials = (rate.sum() + 0.5) / (visible.sum() + 1), np.bincount(item, visible, shape[1])
+        self._item_rate = (np.bincount(item, rate, shape[1]) + SMOOTHING * overall) / (trials + SMOOTHING)
         # A user's keenness is measured against the items that they were shown.
-        prior, expected = SMOOTHING * overall, np.bincount(user, self._item_rate[item], shape[0])
+        prior, expected = SMOOTHING * overall, np.bincount(user, visible * self._item_rate[item], shape[0])
         self._keenness = (np.bincount(user, rate, shape[0]) + prior) / (expected + prior)
-        unexplained = rate - np.minimum(self._item_rate[item] * self._keenness[user], 1)
+        unexplained = rate - np.minimum(visible * self._item_rate[item] * self._keenness[user], 1)
         self._user_factors, self._item_factors = _low_rank(csr_array((unexplained, (user, item)), shape=shape), seed)
 
         liked = csr_array((np.ones(np.count_nonzero(rate)), (user[rate > 0], item[rate > 0])), shape=shape)

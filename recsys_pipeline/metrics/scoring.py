@@ -1,6 +1,6 @@
 """The whole grid of metrics for one test. Studies and `recsys evaluate` both come through here."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,9 @@ from recsys_pipeline.arrays import Ints
 from recsys_pipeline.metrics.beyond import Catalogue, TopLists, short_list_share
 from recsys_pipeline.metrics.engine import METRICS_SCHEMA, hit_metrics, in_threads
 from recsys_pipeline.metrics.exposure import slot_shares
+from recsys_pipeline.metrics.measured import Measured
+from recsys_pipeline.metrics.metric import ListMetric, Metric
+from recsys_pipeline.metrics.registry import METRICS
 from recsys_pipeline.metrics.target_views import Test
 from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.metrics.view_registry import all_views
@@ -42,6 +45,7 @@ def score_test(
     *,
     fold: str,
     test: str,
+    metrics: Mapping[str, Metric] = METRICS,
 ) -> Scores:
     """Lists are fetched one variant at a time and dropped; only their hits are kept."""
     targets, ks = debiaser.targets, evaluation.all_k
@@ -54,7 +58,7 @@ def score_test(
         hits = targets.hits(lists)
         rows = [
             {"view": "full", "metric": metric, "k": k, "value": value, "queries": n, "weight": n, "test_share": 1.0}
-            for metric, k, (value, n) in TopLists(lists, hits, targets, catalogue, ks, reference).measured()
+            for metric, k, (value, n) in list_metrics(TopLists(lists, hits, targets, catalogue, ks, reference), metrics)
         ]
         if catalogue.groups is not None:
             shared = {"view": "popularity_group", "metric": "slot_share", "queries": len(lists), "weight": len(lists)}
@@ -73,7 +77,7 @@ def score_test(
 
     results = in_threads(read, variants)
     hits = {variant: result[0] for variant, result in zip(variants, results, strict=True)}
-    accuracy = hit_metrics(targets, hits, views, ks, fold=fold, test=test)
+    accuracy = hit_metrics(targets, hits, views, ks, fold=fold, test=test, metrics=metrics)
     # A random test is flat by design. Without each fold's counts, its warning is shown once for all folds.
     warnings = debiaser.warnings(evaluation.all_iqr_coefs, with_counts=test != "random")
     if short := max((result[2] for result in results), default=0):
@@ -82,6 +86,14 @@ def score_test(
         )
     tops = {variant: result[3] for variant, result in zip(variants, results, strict=True)}
     return Scores(pa.concat_tables([accuracy, *(result[1] for result in results)]), hits, warnings, tops)
+
+
+def list_metrics(top: TopLists, metrics: Mapping[str, Metric] = METRICS) -> Iterator[tuple[str, int, Measured]]:
+    """Each metric that describes lists at each k, where it can be computed."""
+    for name, metric in metrics.items():
+        for k in top.ks:
+            if isinstance(metric, ListMetric) and (found := metric.measure(top, k)):
+                yield name, k, found
 
 
 def _sample(lists: Ints, k: int) -> Ints:

@@ -23,6 +23,7 @@ class Targets:
     item: Ints
     value: Floats  # NaN where the test has no values
     revenue: Floats | None = None
+    popularity: Ints | None = None  # of the catalogue's items, in training users
 
     @classmethod
     def from_table(cls, table: pa.Table, query_ids: Ids, catalogue: Ids) -> Self:

@@ -1,1 +1,1 @@
-"""Model families. A model only scores; `lists` turns scores into recommendations."""
+"""Models. A family only scores, and `core.lists` turns its scores into recommendations."""

@@ -4,36 +4,36 @@ from pkgutil import resolve_name
 from typing import Any
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.models.base import Model
-from recsys_pipeline.models.user_models import is_users_family, user_class
+from recsys_pipeline.models.core.base import Model
+from recsys_pipeline.models.core.user_models import is_users_family, user_class
 
 FAMILIES = {
     "recommender": {
-        "random": "random:Random",
-        "popular": "popular:Popular",
-        "item_knn": "item_knn:ItemKnn",
-        "user_knn": "user_knn:UserKnn",
-        "rp3beta": "rp3beta:Rp3Beta",
-        "slim": "slim:Slim",
-        "ease": "ease:Ease",
-        "sparse_ease": "sparse_ease:SparseEase",
-        "pure_svd": "pure_svd:PureSvd",
-        "als": "als:Als",
-        "bpr": "bpr:Bpr",
-        "content": "content:Content",
-        "recent_items": "recent_items:RecentItems",
-        "habit": "habit:Habit",
-        "tifu_knn": "tifu_knn:TifuKnn",
-        "session_knn": "session_knn:SessionKnn",
-        "item_graph": "item_graph:ItemGraph",
-        "two_stage": "two_stage.model:TwoStage",
-        "two_tower": "two_tower:TwoTower",
-        "sasrec": "sasrec:SasRec",
-        "bert4rec": "bert4rec:Bert4Rec",
-        "hstu": "hstu:Hstu",
-        "semantic_id": "semantic_id:SemanticId",
-        "blend": "blend:Blend",
-        "lists": "outside_lists:OutsideLists",
+        "random": "families.random:Random",
+        "popular": "families.popular:Popular",
+        "item_knn": "families.item_knn:ItemKnn",
+        "user_knn": "families.user_knn:UserKnn",
+        "rp3beta": "families.rp3beta:Rp3Beta",
+        "slim": "families.slim:Slim",
+        "ease": "families.ease:Ease",
+        "sparse_ease": "families.sparse_ease:SparseEase",
+        "pure_svd": "families.pure_svd:PureSvd",
+        "als": "families.als:Als",
+        "bpr": "families.bpr:Bpr",
+        "content": "families.content:Content",
+        "recent_items": "families.recent_items:RecentItems",
+        "habit": "families.habit:Habit",
+        "tifu_knn": "families.tifu_knn:TifuKnn",
+        "session_knn": "families.session_knn:SessionKnn",
+        "item_graph": "families.item_graph:ItemGraph",
+        "two_stage": "families.two_stage.model:TwoStage",
+        "two_tower": "families.two_tower:TwoTower",
+        "sasrec": "families.sasrec:SasRec",
+        "bert4rec": "families.bert4rec:Bert4Rec",
+        "hstu": "families.hstu:Hstu",
+        "semantic_id": "families.semantic_id:SemanticId",
+        "blend": "families.blend:Blend",
+        "lists": "families.outside_lists:OutsideLists",
     },
     "ranker": {
         "click_rate": "rankers.click_rate:ClickRate",
@@ -53,3 +53,7 @@ def family_class(kind: str, family: str) -> type[Model[Any]]:
     if family not in FAMILIES[kind]:
         raise UserError(f"unknown family '{family}'. {suggest(family, FAMILIES[kind])}")
     return resolve_name(f"{__package__}.{FAMILIES[kind][family]}")
+
+
+def family_modules() -> list[str]:
+    return [f"{__package__}.{place.partition(':')[0]}" for places in FAMILIES.values() for place in places.values()]

@@ -9,13 +9,15 @@ from typing import TypeAlias
 import dagster as dg
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.orchestration.assets import RESOURCE, asset_of
-from recsys_pipeline.orchestration.jobs import phase_jobs, update_job
+from recsys_pipeline.orchestration.assets import RESOURCE, asset_of, study_inputs
+from recsys_pipeline.orchestration.jobs import UPDATE, update_job
 from recsys_pipeline.orchestration.layout import Layout
+from recsys_pipeline.orchestration.pinning import pinned
 from recsys_pipeline.orchestration.resource import StudyResource
 from recsys_pipeline.orchestration.sensors import sensors
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
 
 Upstream: TypeAlias = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
 
@@ -27,7 +29,7 @@ def study_definitions(
     key_prefix: str | Sequence[str] | None = None,
     upstream: Iterable[Upstream] = (),
 ) -> dg.Definitions:
-    """A study's assets, checks, jobs, sensors and schedule, to merge into your own with `Definitions.merge`.
+    """A study's assets, checks, job, sensors and schedule, to merge into your own with `Definitions.merge`.
 
     They set no executor or other global setting, and load even where the log does not exist yet.
 
@@ -46,31 +48,31 @@ def study_definitions(
         raise UserError(f"key_prefix {key_prefix!r} goes into Dagster's names, so use letters, digits and underscores.")
     project = Project(Path(study), os.fspath(store) if store else None)
     keys = [key for asset in ([upstream] if isinstance(upstream, str) else upstream) for key in _keys_of(asset)]
-    return _definitions(Layout(Planner(project), prefix, keys), closes_runs=False)
+    return _definitions(Layout(Planner(project, GRAPH), prefix, keys, pinned(project)), closes_runs=False)
 
 
 def standalone_definitions(project: Project) -> dg.Definitions:
     """For a Dagster that runs nothing else, so that the study may set its executor and close abandoned runs."""
-    definitions = _definitions(Layout(Planner(project)), closes_runs=True)
+    definitions = _definitions(Layout(Planner(project, GRAPH), pinned=pinned(project)), closes_runs=True)
     return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
 
 
 def _definitions(layout: Layout, closes_runs: bool) -> dg.Definitions:
-    project, update = layout.planner.project, update_job(layout)
+    project = layout.planner.project
     resource = StudyResource(study=str(project.study_path), store=project.store.location)
     weekly = dg.ScheduleDefinition(
         name=layout.name("weekly_update"),
-        job=update,
+        job_name=layout.name(UPDATE),
         cron_schedule="0 6 * * 1",
         execution_timezone=project.study.log.timezone,
     )
-    return dg.Definitions(
-        assets=[asset_of(stage, layout) for stage in layout.stages],
-        jobs=[update, *phase_jobs(layout)],
-        sensors=sensors(layout, update, resource.project, closes_runs),
+    definitions = dg.Definitions(
+        assets=[study_inputs(layout), *(asset_of(stage, layout) for stage in layout.stages)],
+        sensors=sensors(layout, resource.project, closes_runs),
         schedules=[weekly],
         resources={layout.name(RESOURCE): resource},
     )
+    return dg.Definitions.merge(definitions, update_job(layout))
 
 
 def _keys_of(asset: Upstream) -> Iterable[dg.AssetKey]:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from glob import has_magic
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 import dagster as dg
@@ -16,6 +17,14 @@ from recsys_pipeline.store.store import Store
 
 POSTGRES_URL = "RECSYS_POSTGRES_URL"
 POSTGRES = f"\nstorage:\n  postgres:\n    postgres_url:\n      env: {POSTGRES_URL}\n"
+SPELLING = "Write it as postgresql://me:password@host:5432/recsys, and in the password % as %25, @ as %40 and / as %2F."
+NO_ADDRESS = f"{POSTGRES_URL} holds no valid address. {SPELLING}"
+CONNECTION_FAULTS = {
+    "authentication failed": "the server refuses the login",
+    "does not exist": "the server has no such database or user",
+    "Connection refused": "no server listens there",
+    "could not translate host name": "the host is unknown",
+}
 
 
 def dagster_home(store: Store) -> Path:
@@ -50,13 +59,19 @@ def _without_wildcards(folder: Path) -> Path:
 
 
 def _check_postgres(url: str) -> None:
-    try:
-        import psycopg2
-    except ImportError:
-        raise UserError(f"{POSTGRES_URL} needs an extra. Install 'recsys-pipeline[postgres]'.") from None
-    rest = url.partition("://")[2]
-    os.environ[POSTGRES_URL] = f"postgresql+psycopg2://{rest}"  # the one driver that Dagster works with
+    """The driver's messages quote the address, or what it took for the host, so none is passed on."""
+    if not find_spec("dagster_postgres"):
+        raise UserError(f"{POSTGRES_URL} needs an extra. Install 'recsys-pipeline[postgres]'.")
+    import psycopg2
+
+    scheme, _, rest = url.partition("://")
+    if not rest or not scheme.startswith("postgres") or rest.count("@") > 1:
+        raise UserError(NO_ADDRESS)
     try:
         psycopg2.connect(f"postgresql://{rest}", connect_timeout=10).close()
+    except (psycopg2.ProgrammingError, ValueError):
+        raise UserError(NO_ADDRESS) from None
     except psycopg2.Error as error:
-        raise UserError(f"{POSTGRES_URL}: {str(error).splitlines()[0]}. Start the server, or mend the URL.") from None
+        cause = next((said for found, said in CONNECTION_FAULTS.items() if found in str(error)), "cannot connect")
+        raise UserError(f"{POSTGRES_URL}: {cause}. Start the server, or mend the address. {SPELLING}") from None
+    os.environ[POSTGRES_URL] = f"postgresql+psycopg2://{rest}"  # the one driver that Dagster works with

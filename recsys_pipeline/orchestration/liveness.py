@@ -33,7 +33,7 @@ def heartbeat(instance: dg.DagsterInstance | None, run_id: str | None) -> Iterat
         while not stopped.wait(BEAT_SECONDS):
             instance.add_run_tags(run_id, {HEARTBEAT: str(int(now()))})
 
-    if instance.has_run(run_id):
+    if instance.get_run_by_id(run_id):
         instance.add_run_tags(run_id, process_tag())
     threading.Thread(target=beat, daemon=True).start()
     try:

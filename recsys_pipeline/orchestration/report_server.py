@@ -1,5 +1,6 @@
 """Serves a store's report, and nothing else, beside the Dagster UI: a browser follows no link from there to a file."""
 
+import errno
 import os
 import socket
 import subprocess
@@ -8,6 +9,8 @@ import threading
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from recsys_pipeline.errors import UserError
 
 ROUTE = "/report.html"
 
@@ -18,13 +21,23 @@ def url_of(host: str, port: int) -> str:
     return f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
 
 
+def require_free_port(host: str, port: int) -> None:
+    """Dagster would say that it is serving, and go on without a webserver."""
+    try:
+        _listen(host, port).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise UserError(f"port {port} on {host} is in use. Stop what uses it, or pass another --port.") from None
+        cause = error.strerror or str(error)
+        raise UserError(f"cannot listen on {host}:{port}: {cause}. Pass another --host or --port.") from None
+
+
 def start_report_server(report: Path, host: str, port: int) -> str:
     """Gives its address, on any free port if this one is taken. It ends with this process, after an exec too."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = _listen(host, port)
     except (OSError, OverflowError):
-        listener = socket.create_server((host, 0), family=family)
+        listener = _listen(host, 0)
     watched, held = os.pipe()
     os.set_inheritable(held, True)
     with listener:
@@ -34,11 +47,15 @@ def start_report_server(report: Path, host: str, port: int) -> str:
         return url_of(host, listener.getsockname()[1]) + ROUTE
 
 
+def _listen(host: str, port: int) -> socket.socket:
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+
+
 def _serve(listener: socket.socket, report: Path) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             if self.path != ROUTE or not report.is_file():
-                self.send_error(HTTPStatus.NOT_FOUND, "The study has no report now. Materialize the asset `report`.")
+                self.send_error(HTTPStatus.NOT_FOUND, "The study has no report now. Materialize the asset `report`")
                 return
             self.send_response(HTTPStatus.OK)
             self.send_header("Content-Type", "text/html; charset=utf-8")

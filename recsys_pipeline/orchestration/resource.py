@@ -12,8 +12,9 @@ from pydantic import Field, PrivateAttr
 from recsys_pipeline.orchestration.layout import Layout
 from recsys_pipeline.orchestration.liveness import heartbeat
 from recsys_pipeline.orchestration.update import Update
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
 from recsys_pipeline.pipeline.queries import query_tables
 from recsys_pipeline.sql import identifier
 
@@ -41,7 +42,7 @@ class StudyResource(dg.ConfigurableResource):
     def update(self, layout: Layout, instance: dg.DagsterInstance, run_id: str) -> Update:
         """Steps in one process share it, so that workers stay warm and nothing is checked twice."""
         if self._update is None:
-            self._update = Update(layout.again(Planner(self.project())), instance, run_id)
+            self._update = Update(layout.again(Planner(self.project(), GRAPH)), instance, run_id)
         return self._update
 
     @contextmanager

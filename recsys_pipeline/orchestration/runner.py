@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
-from recsys_pipeline.pipeline.planner import CheckError, Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.recommenders import trained_variants
-from recsys_pipeline.pipeline.trust import other_owner
-from recsys_pipeline.pipeline.watching import note_seen, watched_versions
+from recsys_pipeline.pipeline.engine.ownership import other_owner
+from recsys_pipeline.pipeline.engine.planner import CheckError, Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.engine.watching import note_seen, watched_versions
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.trials import trained_variants
 
 
 def run_study(project: Project, skip: Collection[str] = (), requested: Collection[str] = ()) -> list[CheckError]:
@@ -14,13 +15,13 @@ def run_study(project: Project, skip: Collection[str] = (), requested: Collectio
 
     `skip` names assets to leave, with all that reads them, and `requested` those to build in any case.
     """
-    planner = Planner(project, skip, requested)
+    planner = Planner(project, GRAPH, skip, requested)
     with project.locked():
         if not project.store.keys(trained_variants.name):
             project.pool.warm()
         if other := other_owner(project):
             project.progress(f"Replacing the results of {other}", 1, 1)
-        versions = watched_versions(project)
+        versions = watched_versions(project, for_a_run=True)
         planner.forget_unused()
         if any(planner.plan(phase) for phase in planner.phases()):
             from recsys_pipeline.orchestration.runs import run_update  # Dagster takes seconds to load

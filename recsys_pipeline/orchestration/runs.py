@@ -9,15 +9,18 @@ import dagster as dg
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.orchestration.assets import RESOURCE, asset_of
-from recsys_pipeline.orchestration.connections import kept_open
 from recsys_pipeline.orchestration.home import dagster_home
+from recsys_pipeline.orchestration.internals import kept_open
 from recsys_pipeline.orchestration.jobs import UPDATE, closing_stages, update_job
 from recsys_pipeline.orchestration.layout import Layout
 from recsys_pipeline.orchestration.liveness import close_abandoned_runs, heartbeat, process_tag
 from recsys_pipeline.orchestration.mirror import Mirror
 from recsys_pipeline.orchestration.update import Update
-from recsys_pipeline.pipeline.planner import FoldsFailedError, Planner
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.planner import FoldsFailedError, Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.engine.watching import last_seen, watched_versions
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.privacy import RedactedError, RedactedFaultError
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 UNLOGGED = logging.Logger(__name__, logging.CRITICAL)
@@ -42,13 +45,19 @@ def run_update(planner: Planner, is_whole: bool) -> None:
                 planner.update()
             return
         run_id = str(uuid.uuid4())
-        definitions = dg.Definitions(
+        assets = dg.Definitions(
             assets=[asset_of(stage, layout) for stage in closing_stages(layout)],
-            jobs=[update_job(layout)],
             resources={RESOURCE: _CallersStudy(Update(layout, instance, run_id))},
         )
+        job = dg.Definitions.merge(assets, update_job(layout)).resolve_job_def(UPDATE)
         with heartbeat(instance, run_id), suppress(FoldsFailedError):  # the planner has them
-            definitions.resolve_job_def(UPDATE).execute_in_process(QUIET, instance, run_id=run_id, tags=process_tag())
+            try:
+                job.execute_in_process(QUIET, instance, run_id=run_id, tags=process_tag())
+            except (RedactedError, RedactedFaultError) as error:
+                original = error.original
+            else:
+                return
+            raise original  # outside `except`, so that it keeps its own causes, such as Ctrl-C or a full disk
 
 
 def prepare_history(project: Project) -> str:
@@ -56,12 +65,15 @@ def prepare_history(project: Project) -> str:
 
     The log is read first, since it decides the partitions. A mistake in it shows in the first run.
     """
-    planner = Planner(project)
+    planner = Planner(project, GRAPH)
     with _history(project) as instance:
         if not project.weeks():
             with suppress(UserError), Update(Layout(planner), instance).reporting(UNLOGGED):
-                planner.update(planner.phases()[0])
-        Mirror(instance, Layout(planner)).show_everything()
+                planner.update([stage.asset for stage in planner.phases()[0]])
+        mirror = Mirror(instance, Layout(planner), last_seen(project))
+        with suppress(UserError):  # the sensor says why
+            mirror.show_study_inputs(watched_versions(project))
+        mirror.show_everything()
         return instance.root_directory
 
 

@@ -1,102 +1,111 @@
-"""The sensors, which ask for a run of `update_study` when anything that the study reads has changed."""
+"""The sensors. One only marks what is out of date, and the others ask for a run of `update_study`."""
 
-import os
-import threading
 from collections.abc import Callable
 from time import time as now
 
 import dagster as dg
-import httpx
 from pydantic import BaseModel
 
 from recsys_pipeline.orchestration.assets import MISTAKE
-from recsys_pipeline.orchestration.jobs import AssetJob, phase_jobs
+from recsys_pipeline.orchestration.jobs import UPDATE
 from recsys_pipeline.orchestration.layout import Layout
-from recsys_pipeline.orchestration.liveness import UNDER_WAY, close_abandoned_runs
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.watching import last_seen, watched_versions
+from recsys_pipeline.orchestration.status import Look, StudyStatus
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.engine.watching import watched_sources
 
-WEBSERVER_URL = "RECSYS_DAGSTER_URL"
 ATTEMPTS = 3
-SENSORS = {
+LONGEST_WAIT = 10  # times `settle`, since a busy shop's log is never still
+TICK_SECONDS = 30
+SERVER_TICK_SECONDS = 600  # each tick scans a database server's rows, and this sensor runs even with `watch = false`
+UPDATING_SENSORS = {
     "log": ("new_log_files", "Updates the study when its files, the study file or its own models change."),
     "online": ("new_online_results", "Updates the verdict when online results arrive."),
 }
-RELOAD = "mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) { __typename } }"
-
-_one_study_at_a_time = threading.Lock()  # ticks run in threads, and a study's own models are found through sys.path
 
 
 class Cursor(BaseModel):
     versions: dict[str, str] = {}
     since: float = 0.0  # when those were first seen
+    waiting_since: float | None = None  # when the first change was seen for which no run has started
     attempts: int = 0
+    is_due: bool = False  # whether this sensor owes the study a whole update
 
 
-def sensors(
-    layout: Layout, update: AssetJob, open_project: Callable[[], Project], closes_runs: bool
-) -> list[dg.SensorDefinition]:
-    study = layout.planner.project.study
-    watched = ["log", *(["online"] if study.online and study.online.path else [])]
-    return [_sensor(layout, update, open_project, group, closes_runs) for group in watched]
+def sensors(layout: Layout, open_project: Callable[[], Project], closes_runs: bool) -> list[dg.SensorDefinition]:
+    study, status = layout.planner.project.study, StudyStatus(layout, open_project, closes_runs)
+    seconds = max(1, min(TICK_SECONDS, int(study.automation.settle.total_seconds() / 2)))
+    watched = ["log", *(["online"] if study.online and study.online.is_located else [])]
+    asks_a_server = any(source.url_env for source in watched_sources(layout.planner.project))
+    return [
+        _status_sensor(layout, status, SERVER_TICK_SECONDS if asks_a_server else seconds),
+        *(_updating_sensor(layout, status, group, seconds) for group in watched),
+    ]
 
 
-def _sensor(
-    loaded: Layout, update: AssetJob, open_project: Callable[[], Project], group: str, closes_runs: bool
-) -> dg.SensorDefinition:
-    settings, loaded_version = loaded.planner.project.study.automation, loaded.version
-    settle, keys, job = settings.settle.total_seconds(), set(map(loaded.key, loaded.stages)), update.name
+def _status_sensor(loaded: Layout, status: StudyStatus, seconds: int) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=loaded.name("study_status"),
+        description="Marks the study's assets as unsynced when anything that it reads has changed. It starts no run.",
+        minimum_interval_seconds=seconds,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def mark(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        if isinstance(look := status.look(context), dg.SkipReason):
+            return look
+        return dg.SkipReason("The study is up to date." if look.versions == look.seen else "The study needs an update.")
 
-    job_names = {job, *(phase.name for phase in phase_jobs(loaded))}
+    return mark
 
-    def is_ours(run: dg.DagsterRun) -> bool:
-        has_our_assets = bool(run.asset_selection) and keys >= set(run.asset_selection or ())
-        return has_our_assets or run.job_name in job_names
+
+def _updating_sensor(loaded: Layout, status: StudyStatus, group: str, seconds: int) -> dg.SensorDefinition:
+    settings, job = loaded.planner.project.study.automation, loaded.name(UPDATE)
+    settle, (name, description) = settings.settle.total_seconds(), UPDATING_SENSORS[group]
 
     @dg.sensor(
-        name=loaded.name(SENSORS[group][0]),
-        description=SENSORS[group][1],
-        job=update,
-        minimum_interval_seconds=max(1, min(30, int(settle / 2))),
+        name=loaded.name(name),
+        description=description,
+        job_name=job,
+        minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING if settings.watch else dg.DefaultSensorStatus.STOPPED,
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        if closes_runs:
-            close_abandoned_runs(context.instance, is_ours)
-        unfinished = context.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *UNDER_WAY]))
-        if any(map(is_ours, unfinished)):
-            return dg.SkipReason("Waiting for a run of this study to end.")
-        with _one_study_at_a_time:
-            project = open_project()
-            versions, seen = watched_versions(project), last_seen(project)
-            is_outdated = group == "log" and loaded.again(Planner(project)).version != loaded_version
-        if is_outdated and _reload(context):
-            return dg.SkipReason("Reloading the definitions, since the study's assets or partitions have changed.")
-        cursor = Cursor.model_validate_json(context.cursor or "{}")
-        # A run that the log starts takes in the online results too.
-        has_changed = versions[group] != seen.get(group) and (group == "log" or versions["log"] == seen.get("log"))
-        if cursor.versions != versions or not has_changed:
-            cursor = Cursor(versions=versions, since=now())
-        if not has_changed:
-            hint = " Reload the definitions to see the newest weeks and assets." if is_outdated else ""
+        if isinstance(look := status.look(context), dg.SkipReason):
+            return look
+        cursor = _advanced(Cursor.model_validate_json(context.cursor or "{}"), look, group)
+        has_waited_enough = cursor.waiting_since is not None and now() - cursor.waiting_since >= LONGEST_WAIT * settle
+        if not cursor.is_due:
+            hint = " Reload the definitions to see the newest weeks and assets." if look.needs_reload else ""
             refusal = f"No file has changed since the last whole update.{hint}"
-        elif now() - cursor.since < settle:
-            refusal = f"Something has changed. Waiting until no file has been written for {settle:g} seconds."
-        else:
-            refusal = _why_not_again(context.instance, job, cursor.attempts)
-        cursor.attempts += not refusal
+        elif now() - cursor.since < settle and not has_waited_enough:
+            refusal = (
+                f"Something has changed. Waiting until nothing has been written for {settle:g} seconds, "
+                f"but for {LONGEST_WAIT * settle:g} seconds at most."
+            )
+        elif not (refusal := _why_not_again(context.instance, job, cursor.attempts)):
+            cursor.attempts, cursor.waiting_since = cursor.attempts + 1, None
         context.update_cursor(cursor.model_dump_json())
         return dg.SkipReason(refusal) if refusal else dg.RunRequest()
 
     return watch
 
 
+def _advanced(cursor: Cursor, look: Look, group: str) -> Cursor:
+    # A run that the log starts takes in the online results too.
+    is_ours = group == "log" or cursor.is_due or look.versions["log"] == look.seen.get("log")
+    if not is_ours or look.versions[group] == look.seen.get(group):
+        return Cursor(versions=look.versions, since=now())
+    if cursor.versions == look.versions:
+        return cursor.model_copy(update={"is_due": True})
+    waiting_since = now() if cursor.waiting_since is None else cursor.waiting_since
+    return Cursor(versions=look.versions, since=now(), waiting_since=waiting_since, is_due=True)
+
+
 def _why_not_again(instance: dg.DagsterInstance, job: str, attempts: int) -> str:
     """Empty where an update should start. A failure is tried again, unless it would only repeat itself."""
-    latest = next(iter(instance.get_runs(dg.RunsFilter(job_name=job), limit=1)), None)
-    if not attempts or latest is None:
+    records = instance.get_run_records(dg.RunsFilter(job_name=job), limit=1)
+    if not attempts or not records:
         return ""
+    latest = records[0].dagster_run
     if latest.status is dg.DagsterRunStatus.CANCELED:
         outcome = "was cancelled"
     elif MISTAKE in latest.tags:
@@ -106,13 +115,3 @@ def _why_not_again(instance: dg.DagsterInstance, job: str, attempts: int) -> str
     else:
         return ""
     return f"The results are out of date, because the update {outcome}. Change a file, or launch {job}, to try again."
-
-
-def _reload(context: dg.SensorEvaluationContext) -> bool:
-    """Dagster fixes assets and partitions when it loads them, and only its webserver can have them loaded again."""
-    url, origin = os.environ.get(WEBSERVER_URL), context.code_location_origin
-    if not url or not origin:
-        return False
-    body = {"query": RELOAD, "variables": {"name": origin.location_name}}
-    httpx.post(f"{url.rstrip('/')}/graphql", json=body, timeout=50, trust_env=False).raise_for_status()
-    return True

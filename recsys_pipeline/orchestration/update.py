@@ -8,10 +8,11 @@ import dagster as dg
 
 from recsys_pipeline.orchestration.layout import Layout
 from recsys_pipeline.orchestration.mirror import Mirror
-from recsys_pipeline.pipeline.graph import AnyStage
-from recsys_pipeline.pipeline.stages.history import history
-from recsys_pipeline.pipeline.stages.sources import log_files
-from recsys_pipeline.pipeline.watching import forget_seen, note_seen, watched_versions
+from recsys_pipeline.pipeline.engine.stage import AnyStage
+from recsys_pipeline.pipeline.engine.watching import note_seen, watched_versions
+from recsys_pipeline.pipeline.results.leaderboard import history
+from recsys_pipeline.pipeline.results.sources import log_files
+from recsys_pipeline.privacy import without_cells
 from recsys_pipeline.splits.calendar import ALL
 
 AssetPartition = tuple[AnyStage, str | None]
@@ -19,9 +20,11 @@ AssetPartition = tuple[AnyStage, str | None]
 
 class Update:
     def __init__(self, layout: Layout, instance: dg.DagsterInstance, run_id: str | None = None) -> None:
-        self.planner, self._instance, self._run_id = layout.planner, instance, run_id
-        self.mirror = Mirror(instance, layout, run_id)
-        self._versions = watched_versions(self.planner.project)  # taken first: what changes later is not seen yet
+        self.planner = layout.planner
+        # Taken first: what changes later is not seen yet.
+        self._versions = watched_versions(self.planner.project, for_a_run=True)
+        self.mirror = Mirror(instance, layout, self._versions, run_id)
+        self.mirror.show_study_inputs(self._versions)
 
     @contextmanager
     def reporting(self, log: logging.Logger, planned: Collection[AssetPartition] = ()) -> Iterator[None]:
@@ -29,11 +32,11 @@ class Update:
 
         def on_settled(stage: AnyStage, key: str, reason: str | None) -> None:
             if reason:
-                log.info(f"Built {stage.name}{'' if key == ALL else f' for {key}'}, because {reason}.")
+                log.info(f"Built {stage.name}{'' if key == ALL else f' for {key}'}, because {without_cells(reason)}.")
                 for warning in self.planner.project.require(stage.name, key).warnings:
-                    log.warning(warning)
-            if stage is log_files and reason:
-                self.mirror = Mirror(self._instance, self.mirror.layout.again(), self._run_id)
+                    log.warning(without_cells(warning))
+            if stage.asset is log_files and reason:
+                self.mirror.move_to(self.mirror.layout.again())
             for partition in self._partitions_of(stage, key):
                 if (stage, partition) not in planned:
                     self.mirror.show(stage, partition, reason)
@@ -45,14 +48,18 @@ class Update:
             finally:
                 self._show_withdrawn(log, planned)
 
+    @property
+    def failed_folds(self) -> set[str]:
+        return {failure.key for failure in self.planner.failures} - {ALL}
+
     def note_if_done(self) -> None:
-        """Tell the sensors where nothing is left to do."""
-        if not self.planner.failures and all(step[:2] in self.planner.settled for step in self.planner.plan()):
+        """Tell the sensors where nothing is left to do. A fold that has failed its checks would only fail again."""
+        left = {step.key for step in self.planner.plan() if step[:2] not in self.planner.settled}
+        if left <= self.failed_folds:
             note_seen(self.planner.project, self._versions)
 
     def show_in_history(self) -> None:
         """After an earlier fold is scored. The report would cost seconds for each fold, so it is left to the sensor."""
-        forget_seen(self.planner.project)
         if self.planner.store.manifest(history.name, ALL):
             self.planner.update([history])
 
@@ -70,15 +77,16 @@ class Update:
     def _show_withdrawn(self, log: logging.Logger, planned: Collection[AssetPartition]) -> None:
         while self.planner.withdrawals:
             withdrawal = self.planner.withdrawals.pop(0)
-            log.error(withdrawal.reason)
+            log.error(reason := without_cells(withdrawal.reason))
             cause, *followers = [
                 (stage, partition)
                 for stage, key in withdrawal.partitions
                 for partition in self._partitions_of(stage, key)[:1] or [key]
             ]
-            failed = [follower for follower in followers if self.mirror.is_green(*follower)]
+            # What has been built again without the failed fold stays green.
+            failed = [each for each in followers if self.mirror.is_green(*each) and not self.mirror.held(*each)]
             if cause not in planned:
                 self.mirror.show_checks(*cause, withdrawal.checks)
                 failed.insert(0, cause)
             if failed:
-                self.mirror.show_failed(failed, withdrawal.reason)
+                self.mirror.show_failed(failed, reason)

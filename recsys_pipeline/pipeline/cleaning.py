@@ -1,11 +1,11 @@
 """Freeing what a study no longer refers to."""
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages import latest
-from recsys_pipeline.pipeline.stages.folds import folds
-from recsys_pipeline.pipeline.stages.report import show_report
-from recsys_pipeline.pipeline.trust import require_own_store
+from recsys_pipeline.pipeline.engine.ownership import require_own_store
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.results import latest
+from recsys_pipeline.pipeline.results.folds import folds
+from recsys_pipeline.pipeline.results.report import show_report
 from recsys_pipeline.store.store import PARSED
 from recsys_pipeline.sweep.trials import TRIALS
 

@@ -1,77 +1,82 @@
-"""Every stage, in the order in which they run, with the stages that it reads.
+"""Every stage, in the order in which they run. The engine is handed this list.
 
-A stage may read whatever lies upstream of it. One that does not apply to a study, such as `items` without [items],
-is left out. Neighbours of one scope share a Dagster run, so the scope changes as seldom as it can.
+A stage whose asset does not apply to a study, such as `items` without [items], is left out. Neighbours of one scope
+share a Dagster run, so the scope changes as seldom as it can.
 """
 
-from typing import Any, TypeAlias
+from recsys_pipeline.pipeline.engine.stage import AnyStage
+from recsys_pipeline.pipeline.stages import (
+    alignment,
+    comparison,
+    decisions,
+    diagnostics,
+    experiments,
+    export,
+    folds,
+    forecast,
+    history,
+    impressions,
+    joins,
+    leaderboard,
+    lifts,
+    metrics,
+    own_metrics,
+    rankers,
+    recommenders,
+    repeats,
+    replay,
+    report,
+    seal,
+    search,
+    sources,
+    tracking,
+    variants,
+    verdict,
+    weeks,
+)
 
-from recsys_pipeline.pipeline.stage import Stage
-from recsys_pipeline.pipeline.stages.alignment import alignment
-from recsys_pipeline.pipeline.stages.comparison import power, test_comparison
-from recsys_pipeline.pipeline.stages.diagnostics import diagnostics
-from recsys_pipeline.pipeline.stages.export import export
-from recsys_pipeline.pipeline.stages.folds import folds
-from recsys_pipeline.pipeline.stages.forecast import forecast
-from recsys_pipeline.pipeline.stages.history import history
-from recsys_pipeline.pipeline.stages.impressions import impression_files, impression_metrics
-from recsys_pipeline.pipeline.stages.joins import id_joins
-from recsys_pipeline.pipeline.stages.leaderboard import leaderboard, tradeoffs
-from recsys_pipeline.pipeline.stages.lifts import lifts
-from recsys_pipeline.pipeline.stages.metrics import metrics
-from recsys_pipeline.pipeline.stages.rankers import calibration, mixing, ranker_metrics, trained_rankers
-from recsys_pipeline.pipeline.stages.recommenders import recommendations, trained_variants
-from recsys_pipeline.pipeline.stages.repeats import repeats
-from recsys_pipeline.pipeline.stages.replay import replay
-from recsys_pipeline.pipeline.stages.report import report
-from recsys_pipeline.pipeline.stages.seal import seal
-from recsys_pipeline.pipeline.stages.search import search
-from recsys_pipeline.pipeline.stages.sources import further_tests, items, log_files, users
-from recsys_pipeline.pipeline.stages.tracking import mlflow_run
-from recsys_pipeline.pipeline.stages.variants import variants
-from recsys_pipeline.pipeline.stages.verdict import verdict
-from recsys_pipeline.pipeline.stages.weeks import raw_events, sessions
-
-AnyStage: TypeAlias = Stage[Any]
-
-GRAPH: dict[AnyStage, list[AnyStage]] = {
+GRAPH: list[AnyStage] = [
     # Once for the study. The variants go first, so that a mistyped parameter is reported before a large log is read.
-    variants: [],
-    items: [],
-    users: [],
-    further_tests: [],
-    log_files: [],
-    impression_files: [],
-    id_joins: [log_files, items, users, further_tests],
+    variants.build_variants,
+    sources.build_items,
+    sources.build_users,
+    sources.build_further_tests,
+    sources.build_log_files,
+    sources.build_impression_files,
+    sources.build_exposure_files,
+    joins.build_id_joins,
     # For each week
-    raw_events: [log_files],
-    sessions: [raw_events],
+    weeks.build_raw_events,
+    weeks.build_sessions,
     # For each fold. A search comes between, since it looks at all validation folds.
-    folds: [sessions, items, users, further_tests],
-    search: [folds, variants],
-    trained_rankers: [folds, variants],
-    trained_variants: [folds, variants, search],
-    recommendations: [trained_variants],
-    seal: [recommendations, trained_rankers],
-    diagnostics: [trained_variants, seal],
-    metrics: [recommendations, seal],
-    impression_metrics: [recommendations, seal, impression_files],
-    ranker_metrics: [trained_rankers, seal],
-    calibration: [trained_rankers, seal],
-    mixing: [folds, variants, seal],
+    folds.build_folds,
+    own_metrics.build_own_metrics,
+    search.build_search,
+    rankers.build_trained_rankers,
+    recommenders.build_trained_variants,
+    recommenders.build_recommendations,
+    seal.build_seal,
+    diagnostics.build_diagnostics,
+    metrics.build_metrics,
+    impressions.build_impression_metrics,
+    rankers.build_ranker_metrics,
+    rankers.build_calibration,
+    rankers.build_mixing,
     # Once for the study
-    alignment: [metrics],
-    power: [recommendations, trained_rankers, alignment],
-    test_comparison: [metrics, ranker_metrics, alignment],
-    leaderboard: [metrics, impression_metrics, ranker_metrics, alignment],
-    lifts: [leaderboard],
-    forecast: [lifts],
-    repeats: [recommendations],
-    tradeoffs: [leaderboard],
-    history: [lifts],
-    replay: [leaderboard],
-    verdict: [forecast, repeats, tradeoffs, test_comparison],
-    export: [verdict],
-    report: [export, id_joins, verdict, history, diagnostics, calibration, mixing, power, replay],
-    mlflow_run: [report],
-}
+    alignment.build_alignment,
+    comparison.build_power,
+    comparison.build_test_comparison,
+    leaderboard.build_leaderboard,
+    lifts.build_lifts,
+    experiments.build_experiment_results,
+    forecast.build_forecast,
+    repeats.build_repeats,
+    leaderboard.build_tradeoffs,
+    replay.build_replay,
+    verdict.build_verdict,
+    decisions.build_decisions,
+    history.build_history,
+    export.build_export,
+    report.build_report,
+    tracking.build_mlflow_run,
+]

@@ -9,9 +9,9 @@ import duckdb
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.database import database
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.reservations import reservations
+from recsys_pipeline.pipeline.caveats import caveats
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.results.database import database
 from recsys_pipeline.sql import stream
 
 
@@ -20,7 +20,7 @@ def query_tables(
     project: Project, sql: str, history: bool = False, warn: Callable[[str], None] = warnings.warn
 ) -> Iterator[pa.RecordBatchReader]:
     """The rows. `warn` is told where they may be partial or out of date."""
-    doubts = reservations(project, history)
+    doubts = caveats(project, history)
     if not (tables := list(project.table_files(history))):
         raise UserError(f"{project.store.location} holds no results. Run `recsys run` first, with the same --store.")
     for doubt in doubts:

@@ -19,7 +19,7 @@ LOWER_IS_BETTER = ("rank", "place", "p_value", "log_loss", "line")
 class Text:
     kind: ClassVar[str] = "text"
     text: str
-    style: str = ""  # lead, opening, note, warning or heading
+    style: str = ""  # lead, note, warning, heading or code
 
 
 class Cell(NamedTuple):
@@ -49,6 +49,7 @@ class Chart:
     kind: ClassVar[str] = "chart"
     spec: dict[str, Any]
     caption: str
+    rows: Sequence[str] = ()  # names down its side, which decide its height
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,14 @@ class Columns:
 
     kind: ClassVar[str] = "columns"
     lists: Sequence[tuple[str, Sequence[tuple[str, bool]]]]
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Short answers, each beside its heading."""
+
+    kind: ClassVar[str] = "lines"
+    lines: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ class Switch:
     panels: Mapping[str, Sequence["Block"]] = field(default_factory=dict)
 
 
-Block: TypeAlias = Text | Table | Chart | Columns | Folded | Switch
+Block: TypeAlias = Text | Table | Chart | Columns | Lines | Folded | Switch
 
 
 def table(
@@ -96,7 +105,11 @@ def table(
         for row in frame[names].head(MOST_ROWS).itertuples(index=False)
     ]
     note = f"The first {MOST_ROWS} of {len(frame):,} rows." if len(frame) > MOST_ROWS else ""
-    link = "data:text/csv;charset=utf-8," + quote(as_csv(frame[names])) if download else ""
+    link = (
+        "data:text/csv;charset=utf-8," + quote(as_csv(frame[names].set_axis([head.text for head in header], axis=1)))
+        if download
+        else ""
+    )
     families = list(frame.family[:MOST_ROWS]) if "family" in frame and frame.family.nunique() > 1 else []
     return Table(header, rows, note, link, download, families)
 

@@ -1,6 +1,6 @@
 """The look that all charts share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -28,14 +28,15 @@ STYLE = {
         "labelFontSize": 12,
         "titleFontSize": 12,
         "labelLimit": 320,
+        "symbolOpacity": 1,  # and not that of a faint band
         "columns": {"expr": "windowSize()[0] < 600 ? 2 : 0"},
     },
     "view": {"continuousWidth": 300, "continuousHeight": 300, "stroke": None},
 }
 
 
-def chart(drawing: Spec, caption: str, height: int = 280) -> Chart:
-    return Chart(drawing | {"width": "container", "height": height, "config": STYLE}, caption)
+def chart(drawing: Spec, caption: str, height: int = 280, rows: Iterable[str] = ()) -> Chart:
+    return Chart(drawing | {"width": "container", "height": height, "config": STYLE}, caption, list(rows))
 
 
 def names(column: str = "variant", above: bool = True) -> Spec:
@@ -88,30 +89,38 @@ def intervals(
     colour = coloured("status", dict(zip(labels, (BLUE, GREY), strict=True))) | {"legend": {"columns": 1}}
     tooltip: Channel = [f"{name}:N", f"{value}:Q", "low:Q", "high:Q"]
     x = field("low:Q", title=title, scale=FREE, axis=FEW_TICKS)
-    return _ranges(rows, x, value, y=names(name), color=colour, tooltip=tooltip)
-
-
-def _ranges(rows: pd.DataFrame, low: Spec, value: str, **shared: Channel) -> Spec:
-    return draw(
-        rows, mark("rule", {"size": 2}, x=low, x2="high", **shared), mark("point", DOT, x=f"{value}:Q", **shared)
-    )
+    shared: dict[str, Channel] = {"y": names(name), "color": colour, "tooltip": tooltip}
+    return draw(rows, mark("rule", {"size": 2}, x=x, x2="high", **shared), mark("point", DOT, x=f"{value}:Q", **shared))
 
 
 def bars(frame: pd.DataFrame, name: str, value: str, title: str, caption: str, percent: bool = False) -> Chart:
     x = field(f"{value}:Q", title=title, axis=PERCENT if percent else FEW_TICKS)
     lengths = mark("bar", {"color": BLUE, "height": BAR}, x=x, y=names(name), tooltip=[f"{name}:N", f"{value}:Q"])
-    return chart(draw(frame[[name, value]], lengths), caption, rows_height(frame[name]))
+    return chart(draw(frame[[name, value]], lengths), caption, rows=frame[name])
 
 
 def lift_chart(lifts: pd.DataFrame, name: str, caption: str) -> Chart:
-    """Rows of the table `lifts`, around the baseline at 0."""
+    """Rows of the table `lifts`, around the baseline at 0. An interval without an upper end runs out in an arrow."""
     rows = lifts[[name, "lift", "low", "high"]].assign(status=lifts.finding.map(FINDINGS))
-    ranges = _ranges(
-        rows.fillna({"low": rows.lift, "high": rows.lift}),
-        field("low:Q", title="lift over the baseline", scale=FREE, axis=FEW_TICKS | {"format": "+%"}),
-        "lift",
-        y=names(name),
-        color=coloured("status", dict(zip(FINDINGS.values(), (BLUE, GREY, RED), strict=True))),
-        tooltip=[f"{name}:N", *(field(f"{column}:Q", format="+.1%") for column in ("lift", "low", "high"))],
+    ends = rows[["lift", "low", "high"]]
+    most, least = max(ends.max().max(), 0), min(ends.min().min(), 0)
+    rows["endless"] = rows.low.notna() & rows.high.isna()
+    rows["start"] = rows.low.fillna(rows.lift)
+    rows["end"] = rows.high.fillna(rows.lift).mask(rows.endless, most + (most - least) / 10)
+    title = f"offline lift over {lifts.baseline.iloc[0]} (baseline)"
+    start = field("start:Q", title=title, scale=FREE, axis=FEW_TICKS | {"format": "+%"})
+    shared: dict[str, Channel] = {
+        "y": names(name),
+        "color": coloured("status", dict(zip(FINDINGS.values(), (BLUE, GREY, RED), strict=True))),
+        "tooltip": [f"{name}:N", *(field(f"{column}:Q", format="+.1%") for column in ("lift", "low", "high"))],
+    }
+    # It is hidden and not filtered out, since layers with other rows would lose their order.
+    arrow = DOT | {"shape": "triangle-right", "opacity": {"expr": "datum.endless ? 1 : 0"}}
+    ranges = draw(
+        rows,
+        mark("rule", {"size": 2}, x=start, x2="end", **shared),
+        mark("point", arrow, x="end:Q", **shared),
+        mark("point", DOT, x="lift:Q", **shared),
     )
-    return chart(layered(zero_line(), ranges), caption, rows_height(rows[name]))
+    caption += " An arrow means that the interval has no upper end." if rows.endless.any() else ""
+    return chart(layered(zero_line(), ranges), caption, rows=rows[name])

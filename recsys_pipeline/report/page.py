@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
@@ -11,10 +12,13 @@ from uuid import uuid4
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from platformdirs import user_cache_path
 
+from recsys_pipeline.report.blocks import Block
+from recsys_pipeline.report.naming import Naming
 from recsys_pipeline.report.results import Results
 from recsys_pipeline.report.sections import (
     debiasing,
     decision,
+    experiments,
     exposure,
     forecast,
     glossary,
@@ -26,11 +30,14 @@ from recsys_pipeline.report.sections import (
     scatter,
     sessions,
 )
+from recsys_pipeline.verdict.wording.labels import Labels
 
 SECTIONS = {
     "Verdict": decision.decision,
+    "Past tests": experiments.past_tests,
     "Next test": forecast.next_test,
-    "Past tests": forecast.past_tests,
+    "Earlier verdicts": decision.changes,
+    "The statistics": decision.statistics,
     "Segments": decision.segments,
     "Other metrics": decision.guardrails,
     "Leaderboard": leaderboard.leaderboard,
@@ -40,23 +47,34 @@ SECTIONS = {
     "Online agreement": online.agreement,
     "Exposure": exposure.exposure,
     "Sessions": sessions.sessions,
-    "Inspect a user": inspector.inspector,
     "Relevance threshold": health.thresholds,
     "Data health": health.health,
     "Glossary": glossary.glossary,
 }
+UNFOLDED = ("Verdict", "Past tests", "Next test", "Inspect a user")  # the others are for specialists
 
 
 def build_page(results: Results) -> str:
     with ThreadPoolExecutor(1) as aside:
         vega = aside.submit(_vega_script)
         sections = {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(results)))}
+    return _render(results, sections, vega.result())
+
+
+def build_inspector(results: Results) -> str:
+    """It shows users' ids and histories, so it is a page of its own, which stays in the store."""
+    return _render(results, {"Inspect a user": list(inspector.inspector(results))}, vega="")
+
+
+def _render(results: Results, sections: Mapping[str, Sequence[Block]], vega: str) -> str:
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     return environment.get_template("report.html").render(
         study=results.title,
         sections=[(title.lower().replace(" ", "-"), title, blocks) for title, blocks in sections.items()],
-        vega=vega.result(),
-        linked=glossary.linked,
+        unfolded=UNFOLDED,
+        naming=Naming(Labels(results["variants"].to_dict("records")), results.roles),
+        vega=vega,
+        linked=glossary.linked if "Glossary" in sections else lambda text: [(text, "")],
         **{
             kind: files(__package__).joinpath("templates", f"report.{kind}").read_text("utf-8")
             for kind in ("css", "js")

@@ -17,7 +17,7 @@ LEADERS = 15
 
 def pictures(results: Results) -> dict[str, str]:
     """Markdown images, by name."""
-    drawn = {f"{results.facts.kind} leaders": _leaders(results["leaderboard"].head(LEADERS))}
+    drawn = {f"{results.facts.kind} leaders": _leaders(results.board.head(LEADERS))}
     if results.has_lists and len(rankers := results["ranker_leaderboard"]):
         drawn["ranker leaders"] = _leaders(rankers.head(LEADERS))
     if len(curves := results["bias_curves"]):
@@ -56,9 +56,9 @@ def _weeks(history: pd.DataFrame) -> Iterator[str]:
     yield _text(
         MARGIN, HEIGHT - 6, f"The objective (0 to {top:.3g}), from {history.fold.min()} to {history.fold.max()}"
     )
-    for at, (variant, rows) in enumerate(history.groupby("variant")):
-        yield _line(weeks[rows.index] / weeks.max(), rows.value / top, PALETTE[at])
-        yield _text(MARGIN, HEIGHT - MARGIN - 14 * at, str(variant), PALETTE[at])
+    for at, (variant, rows) in enumerate(history[~history.outdated].groupby("variant")):
+        yield _line(weeks[rows.index] / weeks.max(), rows.value / top, PALETTE[at % len(PALETTE)])
+        yield _text(MARGIN, HEIGHT - MARGIN - 14 * at, str(variant), PALETTE[at % len(PALETTE)])
 
 
 def _line(across: pd.Series, up: pd.Series, colour: str) -> str:

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from recsys_pipeline.arrays import Ints
 from recsys_pipeline.metrics.fold_tests import FoldTest
+from recsys_pipeline.metrics.metric import Metric
 from recsys_pipeline.metrics.pooling import pool_folds
+from recsys_pipeline.metrics.registry import METRICS
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import Connection
 from recsys_pipeline.study.evaluation import Objective
@@ -20,6 +22,7 @@ from recsys_pipeline.verdict.alignment import AlignmentSummary
 from recsys_pipeline.verdict.decision import Decision
 from recsys_pipeline.verdict.leaderboard import LeaderboardFacts
 from recsys_pipeline.verdict.tradeoffs import offline_table
+from recsys_pipeline.verdict.wording.brief import Brief
 
 FEATURED = 6
 
@@ -37,14 +40,17 @@ class Results:
     db: Connection  # with a view for each table
     facts: LeaderboardFacts
     decision: Decision
+    brief: Brief
     folds: list[str]  # the validation folds behind the leaderboard
     warnings: list[str]
     split: Split
     settings: Verdict
+    change: str = ""  # since last time, in a sentence
     latest: Latest | None = None
     alignment: AlignmentSummary | None = None
     events_by_week: Mapping[str, int] = field(default_factory=dict)
     rows_left_out: int = 0
+    metrics: Mapping[str, Metric] = field(default_factory=METRICS.copy)  # with the user's own
 
     def __getitem__(self, table: str) -> pd.DataFrame:
         """Empty where the study has no such table."""
@@ -58,9 +64,16 @@ class Results:
     def shortlist(self) -> list[str]:
         return list(self["shortlist"].get("variant", []))
 
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """The variants that the decision is about, each with what to mark it as."""
+        roles = dict.fromkeys(self.decision.chosen(self.shortlist), f"to {self.decision.decision}")
+        return roles | ({self.decision.baseline: "baseline"} if self.decision.baseline else {})
+
     @property
     def objective(self) -> Objective:
-        return self.facts.objective
+        """The sections set views beside the plain metric, which a hedge would blur."""
+        return self.facts.objective.unhedged
 
     @property
     def test(self) -> str:
@@ -68,7 +81,7 @@ class Results:
 
     @property
     def has_lists(self) -> bool:
-        return self.facts.kind == "recommender"
+        return self.facts.ranks_lists
 
     @property
     def latest_name(self) -> str:
@@ -77,13 +90,23 @@ class Results:
     @cached_property
     def offline(self) -> pd.DataFrame:
         """The metrics of lists. Those of rankers have no k."""
-        return offline_table(self._metrics("view IN ('full', 'iqr') AND k IS NOT NULL"), self.test)
+        table = offline_table(self._metrics("view IN ('full', 'iqr') AND k IS NOT NULL"), self.test)
+        return table[~table.variant.isin(self.set_aside.variant)]
+
+    @cached_property
+    def board(self) -> pd.DataFrame:
+        """The leaderboard of the variants that can be compared."""
+        return self.db.table("leaderboard").filter("rank NOT NULL").to_arrow_table().to_pandas()
+
+    @cached_property
+    def set_aside(self) -> pd.DataFrame:
+        return self.db.table("leaderboard").filter("rank IS NULL").to_arrow_table().to_pandas()
 
     @cached_property
     def featured(self) -> list[str]:
         """The few variants that get a closer look: those that the verdict names, and each family's best."""
-        best = self["leaderboard"].merge(self["variants"], on="variant").sort_values("rank").drop_duplicates("family")
-        names = [self.facts.leader, self.decision.baseline, *self.shortlist, self.facts.full_leader, *best.variant]
+        best = self.board.merge(self["variants"], on="variant").sort_values("rank").drop_duplicates("family")
+        names = [self.facts.leader, *self.roles, *self.shortlist, self.facts.full_leader, *best.variant]
         return list(dict.fromkeys(filter(None, names)))[:FEATURED]
 
     def view(self, name: str, metric: str | None = None) -> pd.DataFrame:
@@ -92,11 +115,12 @@ class Results:
             "view = ? AND metric = ? AND k = ?", name, metric or self.objective.metric, self.objective.k
         )
         pooled = pool_folds(rows.select(["variant", "level", "value", "weight", "queries", "test_share"]))
+        pooled = pooled[~pooled.variant.isin(self.set_aside.variant)]
         return pooled.sort_values(["level", "value", "variant"], ascending=[True, False, True], ignore_index=True)
 
     def rejected(self, limit: int) -> pd.DataFrame:
-        """The first rows, each with the `total`. A mailed page shows files' names, and not where they lie."""
-        columns = "parse_filename(file) AS file, line, left(reason, 200) AS reason, count(*) OVER () AS total"
+        """The first rows, each with the `total`. A mailed page shows files' names, but no folder and no cell."""
+        columns = "parse_filename(file) AS file, line, count(*) OVER () AS total"
         return self.db.execute(f"SELECT {columns} FROM rejected ORDER BY ALL LIMIT ?", [limit]).df()
 
     def _metrics(self, condition: str, *values: object) -> pa.Table:

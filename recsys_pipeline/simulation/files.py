@@ -1,6 +1,6 @@
 """The simulated shop as ordinary files."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,10 @@ from recsys_pipeline.sql import connect, literal, literals
 CATEGORIES = ("lamp", "mug", "rug", "chair", "jacket", "kettle", "backpack", "clock", "vase", "blanket", "boot", "desk")
 STYLES = ("nordic", "rustic", "retro", "minimal", "coastal", "urban", "floral", "classic", "alpine", "bold", "pastel")
 COLOURS = ("red", "blue", "green", "black", "white", "amber", "grey")
+OUTCOMES = {
+    "events": f"({literals(EVENTS)})[event + 1] AS event",
+    "impressions": "click::INTEGER AS click, position, propensity",
+}
 
 
 def numbers_of(ids: list[str]) -> Ints:
@@ -46,18 +50,24 @@ def _words(words: tuple[str, ...], numbers: Ints) -> pd.Series:
 
 def write_shop(shop: Shop, folder: Path, suffix: str = ".csv", impressions: bool = True) -> None:
     """items.csv, and a file for each week in events/ and impressions/. The suffix may also be `.parquet`."""
-    outcome = {"events": f"({literals(EVENTS)})[event + 1] AS event"}
-    outcome |= {"impressions": "click::INTEGER AS click, position, propensity"} if impressions else {}
-    for name in outcome:
-        folder.joinpath(name).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     item_table(shop).to_csv(folder / "items.csv", index=False)
+    for week in range(shop.settings.weeks):
+        traffic = simulate_week(shop, week)
+        for name in ("events", "impressions")[: 1 + impressions]:
+            write_week(folder, name, week, getattr(traffic, name), suffix)
+
+
+def write_week(folder: Path, name: str, week: int, rows: pd.DataFrame, suffix: str = ".csv") -> None:
+    """One week's events or impressions, with ids and event types as text."""
+    folder.joinpath(name).mkdir(exist_ok=True)
     with connect() as db:
-        for week in range(shop.settings.weeks):
-            traffic, monday = simulate_week(shop, week), (FIRST_MONDAY + timedelta(weeks=week)).date()
-            for name, column in outcome.items():
-                db.register("rows", getattr(traffic, name))
-                db.execute(f"""COPY (
-                    SELECT make_timestamp(time * 1000000) AS time, 'u' || "user" AS user_id,
-                        's' || session AS session_id,
-                        'i' || item AS item_id, {column}, if(is_random, 'random', 'logged') AS exposure FROM rows
-                ) TO {literal(str(folder / name / f"{monday}{suffix}"))}""")
+        db.register("rows", rows)
+        db.execute(f"""COPY (
+            SELECT make_timestamp(time * 1000000) AS time, 'u' || "user" AS user_id, 's' || session AS session_id,
+                'i' || item AS item_id, {OUTCOMES[name]}, if(is_random, 'random', 'logged') AS exposure FROM rows
+        ) TO {literal(str(folder / name / f"{monday_of(week)}{suffix}"))}""")
+
+
+def monday_of(week: int) -> date:
+    return (FIRST_MONDAY + timedelta(weeks=week)).date()

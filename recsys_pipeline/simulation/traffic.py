@@ -54,7 +54,7 @@ def simulate_week(shop: Shop, week: int) -> Traffic:
             "is_random": is_random[session],
         }
     )
-    events = _events(shop, impressions[click], rng)
+    events = events_after(shop, impressions[click], rng)
     return Traffic(
         impressions.assign(click=click, position=np.arange(len(item)) % SLATE + 1, propensity=propensity), events
     )
@@ -73,7 +73,7 @@ def _show(shop: Shop, week: int, style: Ints, is_random: Mask, rng: np.random.Ge
     return item, np.where(is_random, 1 / shop.on_sale(week).sum(), propensity)
 
 
-def _events(shop: Shop, views: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def events_after(shop: Shop, views: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Twice as many items reach the cart as are bought, and some purchases never reach the log."""
     buys, draw = shop.buy_probability(views["user"].to_numpy(), views["item"].to_numpy()), rng.random(len(views))
     logged = rng.random(len(views)) >= shop.settings.lost_purchases

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from statistics import median
 
 from recsys_pipeline.splits.calendar import Window
+from recsys_pipeline.splits.next_purchase import PURCHASE
 from recsys_pipeline.splits.rules import rule_warnings
 from recsys_pipeline.sql import Connection, literal, row, scalar
 from recsys_pipeline.store.manifest import Check
-from recsys_pipeline.study.split import Split
+from recsys_pipeline.study.split import FOR_ORDERS, Split
 
 WINDOWS_COMPARED = 4
 THIN_SHARE = 0.5
+NAME_THE_EVENTS = "Event types must be named `view` and `purchase`; log.events renames them."
 
 
 def check_leakage(db: Connection, split: Split, window: Window) -> Check:
@@ -24,8 +26,11 @@ def check_leakage(db: Connection, split: Split, window: Window) -> Check:
             "FROM train t JOIN queries q USING (user_id) WHERE t.time >= q.time"
         )
     if split.protocol == "next-purchase":
+        leaks["targets share their query's moment"] = "FROM targets JOIN queries USING (query_id, time)"
+    if split.is_item_page:
+        leaks["targets are their query's anchor"] = "FROM targets JOIN queries USING (query_id) WHERE item_id = anchor"
+    if split.asks_by_session:
         leaks |= {
-            "targets share their query's moment": "FROM targets JOIN queries USING (query_id, time)",
             "context events follow their query": "FROM context c JOIN queries q USING (query_id) WHERE c.time > q.time",
             "queries' sessions have training events": "FROM queries SEMI JOIN train ON query_id = session_id",
         }
@@ -71,11 +76,26 @@ def check_known_targets(db: Connection, split: Split, counts: dict[str, int]) ->
             "split.window_weeks, or set log.end if stray dates lie in the future."
         )
         problem += "".join(f" {warning}" for warning in rule_warnings(counts))
-        if split.protocol == "next-purchase":
-            problem += " Event types must be named `view` and `purchase`; log.events renames them."
+        if split.is_item_page:
+            problem += " A session needs two items to be known: raise log.session_gap, or name log.columns.session."
+        elif split.protocol == "next-purchase":
+            problem = _without_order(db) or f"{problem} {NAME_THE_EVENTS}"
     else:
         return Check(name="known_target_counts", passed=True, message=message, figures=figures)
     return Check(name="known_target_counts", passed=False, message=f"{message} {problem}", figures=figures)
+
+
+def _without_order(db: Connection) -> str | None:
+    """The cause and the cure, where no session can have a purchase after a view."""
+    if not _count(db, "FROM visits"):
+        return None
+    if not _count(db, "FROM (SELECT 1 FROM visits GROUP BY session_id HAVING min(time) < max(time))"):
+        cause = "All events of each session have one time, as in a log with dates only, so no purchase follows a view."
+    elif not _count(db, f"FROM visits WHERE event IS DISTINCT FROM '{PURCHASE}'"):
+        cause = "The window holds purchases alone, so none follows a view."
+    else:
+        return None
+    return f"{cause} {FOR_ORDERS}"
 
 
 def is_thin(events: int, earlier: Sequence[int]) -> bool:

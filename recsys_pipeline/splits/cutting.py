@@ -23,9 +23,12 @@ def cut_fold(db: Connection, split: Split, window: Window, protocol: Protocol | 
     db.execute(f"CREATE VIEW train AS FROM past WHERE exposure = 'logged' OR {split.train_on_random}")
     _code_training(db)
     _add_further_tests(db, window)
+    has_anchors = "anchor" in db.table("asked").columns
+    anchor = ", (SELECT anchor FROM asked WHERE asked.query_id = wanted.query_id) AS anchor" if has_anchors else ""
     db.execute(f"""
         CREATE TABLE requests AS
-        SELECT pool, query_id, user_id, coalesce(code, -1) AS user, time FROM wanted LEFT JOIN users USING (user_id)
+        SELECT pool, query_id, user_id, {-1 if has_anchors else "coalesce(code, -1)"} AS user, time {anchor}
+        FROM wanted LEFT JOIN users USING (user_id)
         WHERE {split.cold_users == "keep"} OR code IS NOT NULL OR query_id IN (SELECT query_id FROM context);
         CREATE TABLE seen AS
         SELECT DISTINCT query_id, item_id FROM requests JOIN pairs USING (user) JOIN catalogue ON item = code
@@ -36,7 +39,9 @@ def cut_fold(db: Connection, split: Split, window: Window, protocol: Protocol | 
         FROM judged SEMI JOIN requests USING (query_id) WHERE weight > 0 GROUP BY test, query_id, item_id;
         CREATE TABLE targets AS FROM positives ANTI JOIN seen USING (query_id, item_id);
         CREATE TABLE queries AS
-        SELECT DISTINCT query_id, query_id IN (SELECT query_id FROM targets) AS known, user_id, time FROM requests""")
+        SELECT DISTINCT query_id, query_id IN (SELECT query_id FROM targets) AS known,
+            * EXCLUDE (pool, query_id, user)
+        FROM requests""")
     counts = row(
         db,
         """SELECT (SELECT count(*) FROM train), count(*), count(*) FILTER (known), count(*) FILTER (NOT known),
@@ -100,7 +105,14 @@ def fold_queries(db: Connection, fold: str) -> Iterator[tuple[str, str]]:
     yield "_catalogue", f"SELECT * EXCLUDE (code) {eligible} FROM catalogue ORDER BY code"
     yield "_train", "FROM coded ORDER BY ALL"
     yield "_pairs", "FROM pairs ORDER BY user, item"
-    yield "_requests", "SELECT pool, query_id, user, time FROM requests ORDER BY pool, query_id"
+    on_sale = "available_since" if "available_since" in db.table("catalogue").columns else "NULL"
+    yield (
+        "_introduced",
+        f"""SELECT code AS item, least(first_event, {on_sale}) AS time
+        FROM catalogue LEFT JOIN (SELECT item_id, min(time) AS first_event FROM train GROUP BY item_id) USING (item_id)
+        WHERE time NOT NULL ORDER BY time DESC, item""",
+    )
+    yield "_requests", "SELECT * EXCLUDE (user_id) FROM requests ORDER BY pool, query_id"
     yield (
         "_context",
         """SELECT query_id, time, coalesce(code, -1) AS item, hash(session_id) AS session, event, value, weight

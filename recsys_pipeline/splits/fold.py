@@ -24,10 +24,12 @@ def pool_of(test: str) -> str:
 
 class Fold:
     # Trials get these tables and no others, so no model can read a target.
-    VISIBLE = ("_users", "_catalogue", "_train", "_pairs", "_requests", "_context", "_candidates")
+    VISIBLE = ("_users", "_catalogue", "_train", "_pairs", "_requests", "_context", "_candidates", "_introduced")
 
-    def __init__(self, window: Window, split: Split, tables: Mapping[str, pa.Table]) -> None:
-        self.window, self.split, self.tables = window, split, tables
+    def __init__(
+        self, window: Window, split: Split, tables: Mapping[str, pa.Table], new_for_days: float | None = None
+    ) -> None:
+        self.window, self.split, self.tables, self.new_for_days = window, split, tables, new_for_days
         self.train = Training(window, split, tables)
 
     @cached_property
@@ -52,9 +54,9 @@ class Fold:
             context.filter(owners >= 0).select(EVENT_COLUMNS).combine_chunks(),
         )
         candidates = self._candidates(ids) if pool == "dense" else self.train.listable
-        return Queries(
-            self.train, ids, requests["user"].to_numpy(), microseconds(requests["time"]), histories, candidates
-        )
+        anchors = requests["anchor"].combine_chunks() if "anchor" in requests.column_names else None
+        users, times = requests["user"].to_numpy(), microseconds(requests["time"])
+        return Queries(self.train, ids, users, times, histories, candidates, anchors)
 
     def _candidates(self, ids: Ids) -> csr_array:
         table = self.tables["_candidates"]

@@ -1,7 +1,7 @@
 """Requests for lists, from a fold or from the HTTP API."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Queries:
     time: Ints
     context: Histories  # the events that each query brings along, such as its session so far
     candidates: csr_array | None = None  # the items allowed: one row for each query, or one for all
+    anchors: Ids | None = None  # on item pages, the id of each query's one item
     _blocks: dict[int, list["Queries"]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -83,8 +84,16 @@ class Queries:
         candidates = self.candidates
         if candidates is not None and candidates.shape[0] > 1:
             candidates = candidates[rows]
-        context = self.context.take(rows)
-        return Queries(self.train, self.ids.take(rows), self.user[rows], self.time[rows], context, candidates)
+        context, anchors = self.context.take(rows), None if self.anchors is None else self.anchors.take(rows)
+        return Queries(self.train, self.ids.take(rows), self.user[rows], self.time[rows], context, candidates, anchors)
+
+    @cached_property
+    def pages(self) -> tuple["Queries", Ints]:
+        """A query for each distinct anchor, with that item's id as its own, and which of them stands for each query."""
+        assert self.anchors is not None
+        page_of = self.anchors.dictionary_encode().indices.to_numpy()
+        first = self.take(np.unique(page_of, return_index=True)[1])
+        return replace(first, ids=first.anchors, anchors=None), page_of
 
     def blocks(self, size: int) -> Iterator["Queries"]:
         """The queries in order, `size` at a time. Blocks are kept, so all variants share what is derived from them."""

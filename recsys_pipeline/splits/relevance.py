@@ -3,6 +3,7 @@
 import math
 
 from recsys_pipeline.errors import suggest
+from recsys_pipeline.splits.next_purchase import PURCHASE
 from recsys_pipeline.sql import Connection, literal, literals, scalar
 from recsys_pipeline.study.split import Relevance, Split
 
@@ -16,6 +17,12 @@ def relevance_columns_sql(relevance: Relevance, split: Split) -> str:
     if not relevance.targets and (not relevance.weight_by or split.protocol == "next-purchase"):
         return weight
     return f"{weight}, {_passes_sql(relevance, relevance.targets or relevance.events)} AS is_target"
+
+
+def outcome_sql(relevance: Relevance, split: Split) -> str:
+    """Whether an event counts in an experiment: it is of a target's type, be it a repeat or not."""
+    purchases = (PURCHASE,) if split.protocol == "next-purchase" else None
+    return _passes_sql(relevance, relevance.targets or purchases or relevance.events)
 
 
 def target_sql(db: Connection) -> str:

@@ -14,14 +14,17 @@ def define_items(db: Connection, moment: datetime | None) -> None:
     Availability is that at `moment`, and has no effect without one.
     """
     columns, faults = db.table("item_table").columns, []
-    described = f"SELECT COLUMNS(lambda name: name NOT IN {RULE_COLUMNS}) FROM item_table"
-    db.execute(f"CREATE VIEW items AS {described}")
+    described = f"COLUMNS(lambda name: name NOT IN {RULE_COLUMNS})"
     if "eligible" in columns:  # an item that the table lacks has not passed the rule
         faults.append("WHEN eligible IS NOT true THEN 'ineligible'")
     if "periods" in columns and moment:
         at = literal(moment)
         covers = f"coalesce(period.since <= {at}, true) AND coalesce({at} < period.until, true)"
         faults.append(f"WHEN NOT list_bool_or([{covers} FOR period IN periods]) THEN 'unavailable'")
+        since = "[period.since FOR period IN periods]"
+        has_begun = f"list_count({since}) = len(periods) AND list_min({since}) <= {at}"
+        described += f", if({has_begun}, list_min({since}), NULL) AS available_since"
+    db.execute(f"CREATE VIEW items AS SELECT {described} FROM item_table")
     if faults:
         db.execute(f"""
             CREATE TABLE barred AS SELECT item_id, CASE {" ".join(faults)} END AS rule

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +21,15 @@ class Shown:
     reward: Floats  # 1 for a positive
     position: Floats  # NaN where it is not logged
     propensity: Floats  # likewise
-    in_window: Mask
+    windows_back: Ints  # 0 in the test window, 1 in as long a time before it, and so on
     query: Ints  # whose list it judges, or -1
     starts_round: Mask  # a round is one chance to show an item: one user, time and position
     query_user: Ints  # for each of the fold's queries
     n_items: int
+
+    @cached_property
+    def in_window(self) -> Mask:
+        return self.windows_back == 0
 
     @property
     def n_users(self) -> int:
@@ -35,6 +40,7 @@ def cut_shown(db: Connection, fold: Fold) -> Shown:
     """Reads the view `shown`: time, user_id, item_id, reward, position and propensity."""
     assert fold.window.start and fold.window.end
     start, ids, items = literal(fold.window.start), fold.queries["catalogue"].ids, fold.train.item_ids
+    window_seconds = timedelta(weeks=fold.split.window_weeks).total_seconds()
     db.register("fold_queries", fold.tables["queries"])
     db.register("numbered", pa.table({"query_id": ids, "query": np.arange(len(ids))}))
     db.register("fold_items", pa.table({"item_id": items, "item": np.arange(len(items))}))
@@ -61,7 +67,8 @@ def cut_shown(db: Connection, fold: Fold) -> Shown:
         )
         SELECT user::INTEGER AS user, item::INTEGER AS item, reward::FLOAT AS reward,
             coalesce(position, 'nan')::FLOAT AS position, coalesce(propensity, 'nan')::DOUBLE AS propensity,
-            time >= {start} AS in_window, coalesce(query, -1)::INTEGER AS query,
+            ceil(greatest(epoch({start}) - epoch(time), 0) / {window_seconds})::INTEGER AS windows_back,
+            coalesce(query, -1)::INTEGER AS query,
             coalesce(starts_round, false) AS starts_round
         FROM (FROM so_far WHERE time < {start} UNION ALL BY NAME FROM judging)
         JOIN user_codes USING (user_id) JOIN item_codes USING (item_id)

@@ -69,7 +69,7 @@ class Training:
 
     @cached_property
     def items(self) -> pa.Table:
-        """The catalogue: item_id, title, text, categories, vector, and any `extra_` columns."""
+        """The catalogue: item_id, title, text, categories, vector, the first `category`, and any `extra_` columns."""
         return self._tables["_catalogue"]
 
     @cached_property
@@ -155,6 +155,12 @@ class Training:
         if self.window.start:
             return int(self.window.start.timestamp()) * 1_000_000
         return int(self.last_positive.max(initial=0)) + 1
+
+    def newest(self, days: float) -> Ints:
+        """The items that were introduced within so many days before the cutoff, the latest first."""
+        introduced = self._tables["_introduced"]
+        is_new = self.cutoff - microseconds(introduced["time"]) <= days * DAY
+        return introduced["item"].to_numpy()[is_new]
 
     def private_copy(self, **replaced: pa.Table) -> "Training":
         """The same data, or that with some tables replaced, sharing no array that can be changed."""

@@ -27,6 +27,7 @@ class Lease:
         name, key, _ = bucket.split_path(url)
         self._object = {"Bucket": name, "Key": key}
         self._tag: str | None = None
+        self._run, self._writes = uuid.uuid4().hex, 0
         self._renewed = 0.0
         self._writing = threading.Lock()
         self._released = threading.Event()
@@ -35,7 +36,8 @@ class Lease:
     def acquire(self, on_wait: Callable[[], None]) -> None:
         watched_tag, watched_since = None, time.monotonic()
         while True:
-            tag, holder = self._read()
+            tag, content = self._read()
+            holder = content.get("holder")
             if tag != watched_tag:
                 watched_tag, watched_since = tag, time.monotonic()
             is_free = holder in (None, self._holder) or time.monotonic() - watched_since > EXPIRY_SECONDS
@@ -64,23 +66,35 @@ class Lease:
         with self._writing:
             return self._write(holder, self._tag)
 
-    def _read(self) -> tuple[str | None, str | None]:
-        """The object's tag and holder. The tag comes first, so a write in between fails the condition."""
+    def _read(self) -> tuple[str | None, dict[str, Any]]:
+        """The object's tag and content. The tag comes first, so a write in between fails the condition."""
         try:
             tag = self._bucket.call_s3("head_object", **self._object)["ETag"]
         except FileNotFoundError:
-            return None, None
-        return tag, json.loads(self._bucket.cat_file(self._url))["holder"]
+            return None, {}
+        return tag, json.loads(self._bucket.cat_file(self._url))
 
     def _write(self, holder: str | None, replaced_tag: str | None) -> bool:
-        body = json.dumps({"holder": holder, "write": uuid.uuid4().hex}).encode()  # each write gets another tag
+        """A write whose reply was lost has changed the tag all the same, so a refusal need not be a successor's."""
+        self._writes += 1  # so that each write gets another tag
+        content, started = {"holder": holder, "run": self._run, "write": self._writes}, time.monotonic()
+        while not (tag := self._put(content, replaced_tag)):
+            tag, found = self._read()
+            if found == content:  # the client has sent this write twice
+                break
+            if found.get("run") != self._run or tag == replaced_tag:
+                return False
+            replaced_tag = tag
+        self._tag, self._renewed = tag, started
+        return True
+
+    def _put(self, content: dict[str, Any], replaced_tag: str | None) -> str | None:
+        """The new tag, or None where the condition fails."""
         condition = {"IfMatch": replaced_tag} if replaced_tag else {"IfNoneMatch": "*"}
-        started = time.monotonic()
         try:
-            self._tag = self._bucket.call_s3("put_object", **self._object, Body=body, **condition)["ETag"]
+            body = json.dumps(content).encode()
+            return self._bucket.call_s3("put_object", **self._object, Body=body, **condition)["ETag"]
         except OSError as error:
             if any(code in str(error.__cause__) for code in REFUSED):
-                return False
+                return None
             raise
-        self._renewed = started
-        return True

@@ -4,7 +4,8 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel
 
-from recsys_pipeline.store.fingerprint import fingerprint
+from recsys_pipeline.hashing.fingerprint import fingerprint
+from recsys_pipeline.hashing.opened import Opened, have_changed
 
 Scope: TypeAlias = Literal["study", "week", "fold"]  # what an asset is partitioned by
 
@@ -22,6 +23,16 @@ class Check(BaseModel, frozen=True):
     figures: dict[str, float] = {}  # for the Dagster UI to plot
 
 
+class OpenedFiles(BaseModel):
+    """What a user's code opened for a piece of cached work. That is known only afterwards, so no key can hold it."""
+
+    digests: Opened = {}
+    beside: str = ""  # the study's folder. In a copy of that, the same code would open the copied files
+
+    def are_unchanged(self, folder: str) -> bool:
+        return not self.digests or (self.beside == folder and not have_changed(self.digests))
+
+
 class Manifest(BaseModel):
     """One asset partition, or one cached piece of work. Tables named `_...` are internal."""
 
@@ -36,6 +47,7 @@ class Manifest(BaseModel):
     checks: list[Check] = []
     warnings: list[str] = []
     complete: bool = True  # if not, the next run tries again
+    opened: OpenedFiles = OpenedFiles()
 
     @property
     def files(self) -> list[StoredFile]:

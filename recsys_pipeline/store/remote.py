@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from recsys_pipeline.hashing.fingerprint import fingerprint
 from recsys_pipeline.locations import filesystem, is_url
-from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.lease import Lease
 from recsys_pipeline.store.manifest import StoredFile
-from recsys_pipeline.store.store import MARKER, REPORT, STORED_FILE, Store
+from recsys_pipeline.store.store import INSPECTOR, MARKER, REPORT, STORED_FILE, Store
 
 
 def open_store(location: str | Path) -> Store:
@@ -64,7 +64,7 @@ class RemoteStore(Store):
             bucket.pipe_file(f"{self._url}/{name}", content)
         self._names.add(name)
         self._contents[name] = content
-        if name == REPORT:  # a browser needs it on this machine
+        if name in (REPORT, INSPECTOR):  # a browser needs it on this machine
             super().replace(path, content)
 
     def remove(self, path: Path) -> None:
@@ -86,7 +86,7 @@ class RemoteStore(Store):
         if file.name not in self._names and not self._was_written_since(file):
             return False
         if not super().is_intact(file):
-            with filesystem(self._url) as bucket, self._scratch() as scratch:
+            with filesystem(self._url) as bucket, self.scratch() as scratch:
                 bucket.get_file(f"{self._url}/{file.name}", str(scratch))
                 (self.root / file.name).parent.mkdir(parents=True, exist_ok=True)
                 scratch.replace(self.root / file.name)
@@ -101,7 +101,7 @@ class RemoteStore(Store):
         with filesystem(self._url) as bucket:
             prefix = bucket._strip_protocol(self._url) + "/"
             paths = [*bucket.find(prefix + "manifests/"), *bucket.find(prefix + "files/")]
-            paths += [prefix + name for name in (MARKER, REPORT) if bucket.exists(prefix + name)]
+            paths += [prefix + name for name in (MARKER, REPORT, INSPECTOR) if bucket.exists(prefix + name)]
         self._names = {path.removeprefix(prefix) for path in paths}
         self._contents: dict[str, bytes] = {}
 

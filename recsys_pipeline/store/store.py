@@ -23,11 +23,11 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.store.fingerprint import DIGEST_LENGTH, file_digest, move_with_digest
+from recsys_pipeline.hashing.fingerprint import DIGEST_LENGTH, file_digest, move_with_digest
 from recsys_pipeline.store.manifest import Manifest, StoredFile
 
 FORMAT_VERSION = 1
-MARKER, REPORT = "store.json", "report.html"
+MARKER, REPORT, INSPECTOR = "store.json", "report.html", "inspector.html"
 PARSED = "_parsed_files"  # the cache of the user's files
 SCRATCH = "partial-"
 DOWNLOADS = "scratch/downloads"
@@ -90,7 +90,7 @@ class Store:
         batches = rows.combine_chunks().to_batches() if isinstance(rows, pa.Table) else rows
         count, schema = 0, rows.schema.remove_metadata()
         text = [field.name for field in schema if not pa.types.is_primitive(field.type)]
-        with self._scratch() as scratch:
+        with self.scratch() as scratch:
             writer = pq.ParquetWriter(scratch, schema, compression="zstd", use_dictionary=text)
             with writer, ThreadPoolExecutor(1) as aside:
                 writing: Future[None] | None = None
@@ -107,13 +107,13 @@ class Store:
             return self._keep(scratch, table, ".parquet", count)
 
     def write_bytes(self, kind: str, content: bytes, suffix: str, rows: int = 0) -> StoredFile:
-        with self._scratch() as scratch:
+        with self.scratch() as scratch:
             scratch.write_bytes(content)
             return self._keep(scratch, kind, suffix, rows)
 
     def replace(self, path: Path, content: bytes) -> None:
         """Write a file under the store's root in one step."""
-        with self._scratch() as scratch:
+        with self.scratch() as scratch:
             scratch.write_bytes(content)
             path.parent.mkdir(parents=True, exist_ok=True)
             scratch.replace(path)
@@ -133,6 +133,16 @@ class Store:
         """The size of every file that the store has written, whether or not a manifest names it."""
         names = {path.relative_to(self.root).as_posix(): path for path in self.root.glob("files/*/*")}
         return {name: path.stat().st_size for name, path in names.items() if STORED_FILE.fullmatch(name)}
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A path for a working file. What a killed run leaves there goes with `recsys clean`."""
+        path = self.root / "scratch" / f"{SCRATCH}{uuid.uuid4().hex}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
 
     def clear_scratch(self) -> None:
         for path in self.root.glob(f"scratch/{SCRATCH}*"):
@@ -193,15 +203,6 @@ class Store:
 
     def _manifest_path(self, asset: str, key: str) -> Path:
         return self.root / "manifests" / asset / f"{key}.json"
-
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        path = self.root / "scratch" / f"{SCRATCH}{uuid.uuid4().hex}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield path
-        finally:
-            path.unlink(missing_ok=True)
 
     def _keep(self, scratch: Path, kind: str, suffix: str, rows: int) -> StoredFile:
         name = f"files/{kind.lstrip('_')}/{file_digest(scratch)}{suffix}"

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from recsys_pipeline.study.section import Duration, Section, Seed, as_list, one_of
+from recsys_pipeline.study.own_metrics import TAKEN, check_places, metric_name
+from recsys_pipeline.study.section import Duration, Names, Section, Seed, as_list, one_of
 
 HitMetric = Annotated[str, one_of("hit metric")]
 ImpressionView = Literal["ips", "snips", "direct", "dr"]
@@ -12,6 +13,8 @@ TestKind = Literal["logged", "random", "dense"]
 
 DEFAULT_K = (3, 5, 10)
 DEFAULT_IQR_COEFS = (-1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
+USUAL_IQR_COEF = 1.5  # where one debiased view must stand for all
+HEDGED_METRIC = "hedged_ndcg"
 MIN_DEPTH = 50
 MAX_K = 1000
 
@@ -50,16 +53,38 @@ class Objective(Section):
 
     @property
     def on_full_test(self) -> Self:
-        return self.model_copy(update={"iqr_coef": None, "view": None})
+        """The same without any allowance for popularity or exposure."""
+        return self.unhedged.model_copy(update={"iqr_coef": None, "view": None})
+
+    @property
+    def debiased(self) -> Self:
+        """The plain metric, at the objective's coefficient or else the usual one."""
+        coef = USUAL_IQR_COEF if self.iqr_coef is None else self.iqr_coef
+        return self.on_full_test.model_copy(update={"iqr_coef": coef})
+
+    @property
+    def is_hedged(self) -> bool:
+        return self.metric == HEDGED_METRIC
+
+    @property
+    def unhedged(self) -> Self:
+        return self.model_copy(update={"metric": "ndcg"}) if self.is_hedged else self
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.is_hedged or self.is_of_impressions) and self.iqr_coef is None
 
     def __str__(self) -> str:
         view = "full test" if self.iqr_coef is None else f"debiased at {self.iqr_coef:g}"
         if self.is_of_impressions:
             view = f"by {self.view} on impressions"
-        return f"{self.metric}@{self.k}, {view}" + (f", {self.test} test" if self.test else "")
+        elif self.is_hedged and self.iqr_coef is None:
+            view = ""  # "full test" would suggest plain ndcg
+        parts = [f"{self.metric}@{self.k}", view, self.test and f"{self.test} test"]
+        return ", ".join(filter(None, parts))
 
 
-DEFAULT_OBJECTIVE = Objective(iqr_coef=1.5)
+DEFAULT_OBJECTIVE = Objective(metric=HEDGED_METRIC)
 
 
 def _table_or_aligned(value: object, info: ValidationInfo) -> object:
@@ -77,7 +102,19 @@ class Evaluation(Section):
     beam_widths: Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list), Field(max_length=50)] = (10, 50, 200)
     intersection: str | None = None  # the variant whose lists the metric of that name compares with
     sample_seed: Seed = 0
+    metrics: Names = ()  # the user's own, each as module:Class
     objective: Annotated[Objective | Literal["aligned"], BeforeValidator(_table_or_aligned)] = DEFAULT_OBJECTIVE
+
+    @field_validator("metrics")
+    @classmethod
+    def _have_names_of_their_own(cls, places: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        check_places(places, (info.context or {}).get("choices", {}).get(TAKEN, ()))
+        return places
+
+    @property
+    def own_metrics(self) -> dict[str, str]:
+        """`metrics`, by their names."""
+        return {metric_name(place): place for place in self.metrics}
 
     @property
     def stated_objective(self) -> Objective:

@@ -1,5 +1,6 @@
 """The sections that describe the user's files."""
 
+from collections.abc import Collection
 from datetime import date, datetime, timedelta
 from fnmatch import fnmatch
 from pathlib import PurePath
@@ -13,10 +14,16 @@ from recsys_pipeline.locations import is_url
 from recsys_pipeline.study.section import Duration, Names, Paths, Section, as_list
 
 MARK = r"^[[:punct:]]?$"
-FORMATS = ("csv", "tsv", "parquet", "jsonl", "json")
-FILE_KEYS = ("format", "encoding", "header", "delimiter", "quote", "escape", "multiline")
+FORMATS = ("csv", "tsv", "parquet", "jsonl", "json", "xlsx")
+FILE_KEYS = ("format", "sheet", "encoding", "header", "delimiter", "quote", "escape", "multiline")
 ID_ROLES = ("user", "session", "item")
 OUTSIDE_ROLES = ("user", "item", "rank", "score", "variant", "fold", "value", "categories")
+
+
+def with_known_roles(columns: dict[str, str], roles: Collection[str]) -> dict[str, str]:
+    if unknown := sorted(set(columns) - set(roles)):
+        raise ValueError(f"'{unknown[0]}' is no role. {suggest(unknown[0], roles)}")
+    return columns
 
 
 class Source(Section):
@@ -31,6 +38,7 @@ class Source(Section):
     header: Names | None = None  # column names, for a file that has none
     delimiter: str | None = Field(None, min_length=1, max_length=4)
     format: str | None = None  # default: what the file's name says
+    sheet: str | None = None  # of a workbook; default: its only one
     encoding: str = "utf-8"
     quote: str | None = Field(None, pattern=MARK)  # default: ", unless a TSV file shows that it is not quoted
     escape: str = Field("", pattern=MARK)  # what stands before a quote inside a cell; default: a second quote
@@ -111,6 +119,10 @@ class Source(Section):
     def is_located(self) -> bool:
         return bool(self.path or self.url_env)
 
+    @property
+    def is_duckdb(self) -> bool:
+        return bool(self.query and not self.url_env)
+
     def placeholders(self, role: str) -> tuple[str, ...]:
         """The values that stand for "unknown" in a role's column."""
         if isinstance(self.missing, dict):
@@ -146,9 +158,7 @@ class OutsideTable(Source):
     @field_validator("columns")
     @classmethod
     def _names_roles(cls, columns: dict[str, str]) -> dict[str, str]:
-        if unknown := sorted(set(columns) - set(OUTSIDE_ROLES)):
-            raise ValueError(f"'{unknown[0]}' is no role. {suggest(unknown[0], OUTSIDE_ROLES)}")
-        return columns
+        return with_known_roles(columns, OUTSIDE_ROLES)
 
     @property
     def roles(self) -> dict[str, str | None]:

@@ -7,6 +7,8 @@ from pydantic import Field, PositiveFloat, field_validator
 
 from recsys_pipeline.study.section import Duration, Names, Section, Seed, one_of
 
+FOR_ORDERS = 'For a log of orders, set split.protocol to "item-page" (bought together) or "window" (the next order).'
+
 
 class Relevance(Section):
     """Which events are positives, and how much each weighs in training."""
@@ -47,4 +49,12 @@ class Split(Section):
 
     @property
     def has_windows(self) -> bool:
-        return self.protocol in ("window", "next-purchase")
+        return self.protocol in ("window", "next-purchase", "item-page")
+
+    @property
+    def is_item_page(self) -> bool:
+        return self.protocol == "item-page"
+
+    @property
+    def asks_by_session(self) -> bool:
+        return self.protocol in ("next-purchase", "item-page")

@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.models.base import Model
-from recsys_pipeline.store.fingerprint import code_version
+from recsys_pipeline.hashing.code import own_sources
+from recsys_pipeline.models.core.base import Model
+from recsys_pipeline.models.registry import family_modules
 from recsys_pipeline.study.compute import Compute
 from recsys_pipeline.sweep.pool import GB, RunTrial
 from recsys_pipeline.sweep.tasks import Task
@@ -39,7 +40,7 @@ class DaskPool:
                 f"no Dask scheduler answers at {compute.dask}. Start one, or remove compute.dask."
             ) from None
         workers = self._workers()
-        if set(self._client.run(code_version).values()) != {code_version()}:
+        if any(theirs != _fitting_code() for theirs in self._client.run(_fitting_code).values()):
             raise UserError(f"the workers of {compute.dask} have another version of recsys-pipeline. Install this one.")
         self.workers = compute.workers or len(workers)
         self._time_limit = compute.time_limit
@@ -103,6 +104,11 @@ class DaskPool:
                 ) from None
             raise UserError(f"{self._address} has no workers. Start one with `dask worker {self._address}`.") from None
         return self._client.scheduler_info(n_workers=-1)["workers"]
+
+
+def _fitting_code() -> dict[str, str]:
+    tasks = [f"{__package__}.{module}" for module in ("timed", "ranking", "diagnosis")]
+    return own_sources(*tasks, *family_modules())
 
 
 def _budget(dask_worker: Any) -> float | None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import safetensors.numpy
 
 from recsys_pipeline.metrics.targets import Targets
-from recsys_pipeline.models.base import Recommender
+from recsys_pipeline.models.core.base import Recommender
 from recsys_pipeline.models.registry import family_class
 from recsys_pipeline.splits.fold import pool_of
 from recsys_pipeline.study.evaluation import Evaluation

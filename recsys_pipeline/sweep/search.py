@@ -6,11 +6,11 @@ from typing import Any, Self
 from pydantic import ValidationError, model_validator
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.study.section import Section, as_list, explain
 from recsys_pipeline.study.study import Study
 from recsys_pipeline.study.verdict import Search
-from recsys_pipeline.sweep.variants import Variant, axes, has_ranges, study_variants, with_members
+from recsys_pipeline.sweep.grids import axes, has_ranges, study_variants
+from recsys_pipeline.sweep.variants import Variant, with_members
 
 BATCH = 6  # proposed at once, whatever the number of workers, so that workers never change a result
 REPEATS = 5  # a small space runs out of new points: stop after this many proposals for each trial
@@ -57,7 +57,7 @@ def model_versions(study: Study) -> dict[str, str]:
     variants = study_variants(study)
     for grid in filter(has_ranges, study.models):
         variants += with_members(_extremes(space_of(grid)), study, variants)
-    return {variant.id: fingerprint(variant.params, variant.model().version) for variant in variants}
+    return {variant.id: variant.version for variant in variants}
 
 
 def search_grid(

@@ -13,12 +13,13 @@ import pyarrow.parquet as pq
 
 from recsys_pipeline.arrays import Ids, Ints, positions
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.models.base import Recommender, Size, State
-from recsys_pipeline.models.blend import Blend
-from recsys_pipeline.models.lists import BLOCK_CELLS, Lists, recommend
+from recsys_pipeline.hashing.fingerprint import fingerprint
+from recsys_pipeline.models.core.base import Recommender, Size, State
+from recsys_pipeline.models.core.lists import BLOCK_CELLS, Lists, recommend
+from recsys_pipeline.models.core.rules import ListRules
+from recsys_pipeline.models.families.blend import Blend
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.fold import Fold
-from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.tables import ParquetTables
 from recsys_pipeline.study.split import Split
 from recsys_pipeline.sweep.variants import Variant
@@ -100,22 +101,29 @@ class ListTask(Task):
         model, fold = variant.model(), self.fold
         assert isinstance(model, Recommender)
         members, lists = self.members_of(variant), {}
+        rules = ListRules(variant.rules, fold.train) if variant.rules else None
         if not members:
             model.fit(fold.train)
         for pool, queries in fold.queries.items():
             if members and isinstance(model, Blend):
                 files = [self._file(LISTS_OF + member.id) for member in members]
                 stored = [read_lists(file, pool, queries.ids, fold.train.item_ids, fallback=False) for file in files]
-                model.reuse(queries.ids, stored)
-            lists[pool] = recommend(model, queries, self.depth)
-        return self._product(variant, model, lists)
+                model.reuse(queries.ids if queries.anchors is None else queries.anchors, stored)
+            lists[pool] = recommend(model, queries, self.depth, rules, variant.top)
+        return self._product(variant, model, lists, rules)
 
     def _file(self, table: str) -> str | pa.BufferReader:
         source = self.tables.sources[table]
         return source if isinstance(source, str) else pa.BufferReader(source)
 
-    def _product(self, variant: Variant, model: Recommender[Any], lists: dict[str, Lists]) -> Product:
-        warnings = [*model.fit_warnings, *_doubts(list(lists.values()))]
+    def _product(
+        self, variant: Variant, model: Recommender[Any], lists: dict[str, Lists], rules: ListRules | None
+    ) -> Product:
+        has_nan = any(part.has_nan for part in lists.values())
+        warnings = [*model.fit_warnings, *list_doubts(has_nan, any(part.chosen.any() for part in lists.values()))]
+        if rules:
+            cut_short = np.concatenate([part.cut_short for part in lists.values()])
+            warnings += rules.warnings(variant.top, int(cut_short.sum()), len(cut_short))
         tables = [
             lists_table(lists[pool], queries.ids, self.fold, variant.id, pool)
             for pool, queries in self.fold.queries.items()
@@ -123,9 +131,8 @@ class ListTask(Task):
         return Product({"recommendations": pa.concat_tables(tables)}, model.state(), {"warnings": warnings})
 
 
-def _doubts(lists: list[Lists]) -> list[str]:
+def list_doubts(has_nan: bool, has_opinion: bool) -> list[str]:
     """Lists that are all fallback would otherwise pass as the model's, with the value of `popular`."""
-    has_nan, has_opinion = any(part.has_nan for part in lists), any(part.chosen.any() for part in lists)
     if has_nan and not has_opinion:
         raise UserError("score() gave NaN for every item that it could list. Look for 0 / 0, or a fit that diverged")
     if has_nan:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver
 from multiprocessing.context import BaseContext
+from types import ModuleType
 
 
 def worker_context() -> BaseContext:
@@ -21,6 +22,22 @@ def worker_context() -> BaseContext:
             forkserver.ensure_running()
             return multiprocessing.get_context("forkserver")
     return multiprocessing.get_context("spawn")
+
+
+@contextmanager
+def without_script() -> Iterator[None]:
+    """A worker that starts in this block does not import the caller's script, which would run the study again.
+
+    `multiprocessing` has no option for that. It goes by whether the main module has a file or a spec.
+    """
+    script = sys.modules["__main__"]
+    stand_in = ModuleType("__main__")
+    vars(stand_in).update({name: value for name, value in vars(script).items() if name not in ("__file__", "__spec__")})
+    sys.modules["__main__"] = stand_in
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
 
 
 @contextmanager

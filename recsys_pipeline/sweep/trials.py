@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.store.code import source_version
-from recsys_pipeline.store.fingerprint import fingerprint
-from recsys_pipeline.store.manifest import Manifest
+from recsys_pipeline.hashing.code import source_version
+from recsys_pipeline.hashing.fingerprint import fingerprint
+from recsys_pipeline.hashing.opened import Opened
+from recsys_pipeline.store.manifest import Manifest, OpenedFiles
 from recsys_pipeline.store.store import Store
 from recsys_pipeline.sweep.cluster import DaskPool
 from recsys_pipeline.sweep.pool import GB, LocalPool
@@ -27,19 +28,26 @@ class Trial:
     manifest: Manifest | None = None
     failure: str | None = None
     reused: bool = False
+    opened: Opened = field(default_factory=dict)  # by a user's model, whether or not it failed
 
 
 def trial_key(task: Task, variant: Variant) -> str:
     code = source_version(type(task).__module__, run_trial.__module__)
-    return fingerprint(task.key, code, variant, variant.model().version)
+    return fingerprint(task.key, code, variant, variant.version)
 
 
 def run_trials(
-    task: Task, variants: Sequence[Variant], store: Store, pool: LocalPool | DaskPool, on_trial: Callable[[Trial], None]
+    task: Task,
+    variants: Sequence[Variant],
+    store: Store,
+    pool: LocalPool | DaskPool,
+    on_trial: Callable[[Trial], None],
+    folder: str,
 ) -> list[Trial]:
     """A trial for each variant, in their order. One that fails has its reason, and the rest go on.
 
     A variant that is made from others' lists waits for their trials, which run even if nobody asked for them.
+    `folder` is the study's.
     """
     asked, trials = {variant.id for variant in variants}, dict[str, Trial]()
     waiting: dict[str, tuple[Variant, str]] = {}  # with each one's key
@@ -49,13 +57,20 @@ def run_trials(
         if trial.variant.id in asked:
             on_trial(trial)
 
+    def of_members(variant: Variant) -> Opened:
+        return {path: found for one in task.members_of(variant) for path, found in trials[one.id].opened.items()}
+
+    def save(variant: Variant, key: str, outcome: Outcome) -> None:
+        opened = OpenedFiles(digests=outcome.opened | of_members(variant), beside=folder)
+        record(_save(store, key, variant, outcome, opened))
+
     def plan(variant: Variant) -> None:
         if variant.id in trials or variant.id in waiting:
             return
         key = trial_key(task, variant)
-        if cached := store.reusable(TRIALS, key):
-            record(Trial(variant, key, cached, reused=True))
-        elif refusal := _refusal(task, variant, pool):
+        if (cached := store.reusable(TRIALS, key)) and cached.opened.are_unchanged(folder):
+            record(Trial(variant, key, cached, reused=True, opened=cached.opened.digests))
+        elif refusal := memory_refusal(task, variant, pool):
             record(Trial(variant, key, failure=refusal))
         else:
             waiting[variant.id] = variant, key
@@ -77,7 +92,7 @@ def run_trials(
             for member in members:
                 assert member.manifest
                 lists[member.variant.id] = store.path(member.manifest.tables["recommendations"][0])
-        _run_batches(task.with_lists(lists) if lists else task, runnable, store, pool, record)
+        _run_batches(task.with_lists(lists) if lists else task, runnable, pool, save)
     if isinstance(pool, LocalPool):
         pool.shed()
     return [trials[variant.id] for variant in variants]
@@ -86,9 +101,8 @@ def run_trials(
 def _run_batches(
     task: Task,
     keyed: Sequence[tuple[Variant, str]],
-    store: Store,
     pool: LocalPool | DaskPool,
-    record: Callable[[Trial], None],
+    save: Callable[[Variant, str, Outcome], None],
 ) -> None:
     """Variants that share work go to one worker, in a row."""
     keys, batches = {variant.id: key for variant, key in keyed}, dict[Hashable, list[Variant]]()
@@ -99,7 +113,7 @@ def _run_batches(
         with pool.lend(batch[0].model(), max(map(task.memory, batch))) as run:
             for variant in batch:
                 if not pool.closed:
-                    record(_save(store, keys[variant.id], variant, run(task, variant)))
+                    save(variant, keys[variant.id], run(task, variant))
 
     # The longest batches go first, so that single trials fill the gaps at the end.
     ordered = sorted(batches.values(), key=lambda batch: (batch[0].model().runtime, -len(batch)))
@@ -113,7 +127,7 @@ def _run_batches(
         raise RuntimeError("the pool is closed")
 
 
-def _refusal(task: Task, variant: Variant, pool: LocalPool | DaskPool) -> str | None:
+def memory_refusal(task: Task, variant: Variant, pool: LocalPool | DaskPool) -> str | None:
     try:
         needed = task.memory(variant)
     except UserError as error:
@@ -123,16 +137,16 @@ def _refusal(task: Task, variant: Variant, pool: LocalPool | DaskPool) -> str | 
     return shortage and f"needs about {needed / GB:,.1f} GB of memory, {shortage}{cure}"
 
 
-def _save(store: Store, key: str, variant: Variant, outcome: Outcome) -> Trial:
+def _save(store: Store, key: str, variant: Variant, outcome: Outcome, opened: OpenedFiles) -> Trial:
     if outcome.failure:
-        return Trial(variant, key, failure=outcome.failure)
-    manifest = Manifest(fingerprint=key, details=outcome.details, notes={"seconds": outcome.seconds})
+        return Trial(variant, key, failure=outcome.failure, opened=opened.digests)
+    manifest = Manifest(fingerprint=key, details=outcome.details, notes={"seconds": outcome.seconds}, opened=opened)
     for name, (content, rows) in outcome.tables.items():
         manifest.add(name, store.write_bytes(name, content, ".parquet", rows))
     if outcome.state:
         manifest.blobs["state"] = store.write_bytes("models", outcome.state, ".safetensors")
     store.publish(TRIALS, key, manifest)
-    return Trial(variant, key, manifest)
+    return Trial(variant, key, manifest, opened=opened.digests)
 
 
 def trials_table(fold: str, trials: Sequence[Trial]) -> pa.Table:

@@ -1,11 +1,9 @@
-"""Variants, and the grids of a study that expand to them."""
+"""Variants: their ids, their models, and finding one by its name."""
 
 import json
-import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import PurePath
 from typing import Any, Self
 
@@ -13,17 +11,20 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from recsys_pipeline.errors import UserError, suggest
-from recsys_pipeline.models.adjustments import PENALTY, Adjustments, adjustments_of, split_params, with_recency
-from recsys_pipeline.models.base import Model, Recommender
-from recsys_pipeline.models.blend import Blend, BlendConfig
-from recsys_pipeline.models.isolation import Isolated
+from recsys_pipeline.hashing.fingerprint import fingerprint
+from recsys_pipeline.hashing.side_files import side_files_version
+from recsys_pipeline.models.core.adjustments import PENALTY, Adjustments, adjusted, adjustments_of, split_params
+from recsys_pipeline.models.core.base import Model, Recommender
+from recsys_pipeline.models.core.isolation import Isolated
+from recsys_pipeline.models.core.user_models import is_users_family, users_code
+from recsys_pipeline.models.families.blend import Blend, BlendConfig
 from recsys_pipeline.models.registry import FAMILIES, family_class
-from recsys_pipeline.models.user_models import is_users_family, users_code
+from recsys_pipeline.study.rules import Rules
 from recsys_pipeline.study.section import as_list, explain
-from recsys_pipeline.study.study import Study
-from recsys_pipeline.sweep.named import model_grids
+from recsys_pipeline.study.study import SIDE_FILES, Study
 
-MAX_VARIANTS = 10_000
+RULES = set(Rules.model_fields)
+UNRULED = " without its rules"  # ends the id of a member whose own lists have them
 
 
 @dataclass(frozen=True)
@@ -37,29 +38,66 @@ class Variant:
     unnamed_id: str | None = None  # of a variant with a `name`: the id that it would have without
     members: tuple["Variant", ...] = ()  # of a derived variant, once `with_members` has found them
     depth: int = 50  # of its members' lists
+    rules: Rules | None = None  # its own over the study's, once `under` has found that any shape its lists
+    top: int = 0  # how many places of a fold's lists they hold for
+    files: tuple[str, ...] = ()  # what its model reads beside its code
 
     @classmethod
     def of(cls, family: str, params: Mapping[str, Any] | None = None, kind: str = "recommender") -> Self:
         """The id names the parameters that differ from the family's defaults, as in `als-alpha=10-factors=64`."""
         model_class = family_class(kind, family)
-        keys, adjusting = split_params(model_class, params or {})
+        params, files = _without_files(family, model_class, params or {})
+        keys, adjusting = split_params(model_class, params)
         try:
             with users_code(family):
                 config = model_class.Config.model_validate(keys)
-            adjustments = Adjustments.model_validate(adjusting).model_dump(exclude_defaults=True)
+            stated = Adjustments.model_validate(adjusting)
         except ValidationError as error:
             raise UserError(f"{family}: {_explain_keys(error, model_class, keys)}") from None
-        changed = sorted((config.model_dump(mode="json", exclude_defaults=True) | adjustments).items())
+        # A rule that is stated overrides the study's, even with its default.
+        adjustments = stated.model_dump(exclude_defaults=True) | stated.model_dump(include=RULES & set(adjusting))
+        spelled = config.model_dump(mode="json", exclude_defaults=True, exclude=set(model_class.unspelled_parameters))
+        changed = sorted((spelled | adjustments).items())
         name = family if kind == "recommender" else f"{family}_{kind}"
         readable = "-".join([name, *(f"{key}={_spell(family, key, value)}" for key, value in changed)])
-        return cls(readable, kind, family, config.model_dump(mode="json") | adjustments)
+        return cls(readable, kind, family, config.model_dump(mode="json") | adjustments, files=files)
 
     @property
     def is_derived(self) -> bool:
         """Whether it is made from other variants' lists: a blend, or a variant with a popularity penalty."""
-        if self.family == "blend":
-            return True
-        return PENALTY in self.params and PENALTY in adjustments_of(family_class(self.kind, self.family))
+        return self.family == "blend" or PENALTY in self.adjustments
+
+    @property
+    def version(self) -> str:
+        """A hash of all that decides its lists, but for the data."""
+        return fingerprint(self.params, self.model().version, *filter(None, [self.rules, self.files_version]))
+
+    @property
+    def files_version(self) -> str | None:
+        """Of the files that it and its members name. None where they name none."""
+        try:
+            own = side_files_version(self.files) if self.files else None
+        except UserError as error:
+            raise UserError(f"[[models]] {self.id}: {error}") from None
+        versions = [own, *(member.files_version for member in self.members)]
+        return fingerprint(versions) if any(versions) else None
+
+    @property
+    def users_families(self) -> list[str]:
+        """The user's classes that it and its members are made of."""
+        own = [self.family] if is_users_family(self.family) else []
+        return own + [family for member in self.members for family in member.users_families]
+
+    @property
+    def adjustments(self) -> dict[str, Any]:
+        """Those that its entry states."""
+        if Adjustments.model_fields.keys().isdisjoint(self.params):  # which spares importing its family
+            return {}
+        return split_params(family_class(self.kind, self.family), self.params)[1]
+
+    @property
+    def own_rules(self) -> dict[str, Any]:
+        return {key: value for key, value in self.adjustments.items() if key in RULES}
 
     def with_members(self, known: Sequence["Variant"], depth: int, users: tuple[str, ...] = ()) -> "Variant":
         """With the variants that it is made from, found among `known`. `users` are those that wait for this one."""
@@ -70,10 +108,29 @@ class Variant:
         if self.family == "blend":
             members = [_named_member(name, known) for name in self.params["variants"]]
         else:
-            plain = Variant.of(self.family, {key: value for key, value in self.params.items() if key != PENALTY})
+            later = {PENALTY, *self.own_rules}
+            plain = Variant.of(self.family, {key: value for key, value in self.params.items() if key not in later})
+            plain = replace(plain, files=self.files)
             members = [next((v for v in known if (v.family, v.params) == (plain.family, plain.params)), plain)]
         resolved = tuple(member.with_members(known, depth, (*users, self.id)) for member in members)
         return replace(self, members=resolved, depth=depth)
+
+    def under(self, study: Study) -> "Variant":
+        """With the rules that hold for it. They apply last, so a derived variant's members go without."""
+        if self.kind != "recommender":
+            return self
+        members = tuple(member._without_rules(study) for member in self.members)
+        if not (rules := study.rules.model_copy(update=self.own_rules)).shape_lists:
+            if "new_for_days" in self.own_rules:
+                raise UserError(f"{self.id}: new_for_days has no effect without new_items. Add that, or remove it.")
+            return replace(self, members=members, rules=None, top=0)
+        if not rules.new_items:
+            rules = Rules(max_per_category=rules.max_per_category)
+        return replace(self, members=members, rules=rules, top=study.evaluation.stated_objective.k)
+
+    def _without_rules(self, study: Study) -> "Variant":
+        ruled = self.under(study)
+        return replace(ruled, id=f"{self.id}{UNRULED}", rules=None, top=0) if ruled.rules else ruled
 
     @property
     def without_seed(self) -> str:
@@ -100,13 +157,28 @@ class Variant:
             raise UserError(f"{self.id} no longer suits its class: {explain(error)} Run the study again.") from None
         if not isinstance(model, Recommender):
             return model
-        return with_recency(
+        return adjusted(
             Isolated(model) if is_users_family(self.family) else model, self.family, Adjustments(**adjusting)
         )
 
     def _blend(self, config: BlendConfig) -> Blend:
         members: list[Any] = [member.model() for member in self.members or self.with_members((), self.depth).members]
         return Blend(config, members, self.depth)
+
+
+def _without_files(
+    family: str, model_class: type[Model[Any]], params: Mapping[str, Any]
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """An entry's keys without `files`, and those files. A user's model may have a parameter of that name instead."""
+    keys = {key: value for key, value in params.items() if key != SIDE_FILES}
+    if "files" not in keys or "files" in model_class.Config.model_fields:
+        return keys, ()
+    written = as_list(keys.pop("files"))
+    if not (is_users_family(family) or keys.get("encoder")):
+        raise UserError(f"{family} reads no file of its own, so `files` has no effect. Keep it to your own models.")
+    if not all(isinstance(path, str) and path.strip() for path in written):
+        raise UserError(f'{family}: files must be paths, as in files = ["weights.npy"], but it is {written!r}.')
+    return keys, tuple(params.get(SIDE_FILES, written))
 
 
 def _named_member(name: str, known: Sequence[Variant]) -> Variant:
@@ -136,73 +208,10 @@ def _spell(family: str, key: str, value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True).removesuffix(".0")
 
 
-def study_variants(study: Study) -> list[Variant]:
-    """Every variant of the study's grids, once. With no models and no rankers, the built-in sweep."""
-    grids = [("recommender", "models", grid) for grid in model_grids(study) if not has_ranges(grid)]
-    grids += [("ranker", "rankers", grid) for grid in study.rankers]
-    if (count := sum(math.prod(len(as_list(axis)) for axis in grid.values()) for *_, grid in grids)) > MAX_VARIANTS:
-        raise UserError(f"the grids expand to {count:,} variants, and the limit is {MAX_VARIANTS:,}. Shorten a list.")
-    variants: dict[str, Variant] = {}
-    for kind, section, grid in grids:
-        try:
-            for variant in _expand_entry(grid, kind):
-                _add(variants, variant)
-        except UserError as error:
-            raise UserError(f"[[{section}]] {error}") from None
-    if repeated := [name for name, count in Counter(v.id for v in variants.values()).items() if count > 1]:
-        raise UserError(f"[[models]] two variants are named '{repeated[0]}'. Give one of them another `name`.")
-    if any("name" in grid and not _name_is_parameter(grid) for grid in study.models if has_ranges(grid)):
-        raise UserError("[[models]] an entry with a range stands for many variants, so it can have no `name`.")
-    try:
-        expanded = with_members(list(variants.values()), study)
-    except UserError as error:
-        raise UserError(f"[[models]] {error}") from None
-    for variant in expanded if study.log.columns.time is None else ():
-        if variant.model().needs_times:
-            raise UserError(
-                f"{variant.id} learns from the order of events, but this log has no times. "
-                "Name a `time` column in log.columns, or remove the model."
-            )
-    return expanded
-
-
 def with_members(variants: Sequence[Variant], study: Study, others: Sequence[Variant] = ()) -> list[Variant]:
-    """The variants, each derived one with its members, which are among them or among `others`."""
+    """The variants with their rules, and each derived one with its members, which are among them or `others`."""
     known = [*variants, *others]
-    return [v.with_members(known, study.evaluation.depth) if v.is_derived else v for v in variants]
-
-
-def _expand_entry(grid: Mapping[str, Any], kind: str) -> list[Variant]:
-    """An entry that spells one variant may give it a `name`, which is then its id."""
-    if "name" not in grid or _name_is_parameter(grid, kind):
-        return list(expand(grid, kind))
-    name, expanded = grid["name"], list(expand({key: axis for key, axis in grid.items() if key != "name"}, kind))
-    if not isinstance(name, str) or not name.strip() or not name.isprintable():
-        raise UserError(f'the name {name!r} is not plain text. Write one such as name = "production".')
-    if len(expanded) > 1:
-        raise UserError(
-            f"the entry named '{name}' stands for {len(expanded)} variants. Give it one value for each key."
-        )
-    return [replace(expanded[0], id=name, unnamed_id=expanded[0].id)]
-
-
-def _name_is_parameter(grid: Mapping[str, Any], kind: str = "recommender") -> bool:
-    """A user's own model may have a parameter of that name."""
-    families = as_list(grid.get("family", []))
-    return any("name" in family_class(kind, str(family)).Config.model_fields for family in families)
-
-
-def _add(variants: dict[str, Variant], variant: Variant) -> None:
-    """A variant that several entries spell is fitted once, under its name if one of them gives it a name."""
-    key = variant.unnamed_id or variant.id
-    if variant.unnamed_id and key in variants and variants[key].params != variant.params:
-        key = f"{key} as {variant.id}"  # files of one name, in different folders
-    earlier = variants.get(key, variant)
-    if earlier.params != variant.params:
-        raise UserError(f"two variants would be named {variant.id}. Give one of them a `name`.")
-    if earlier.unnamed_id and variant.unnamed_id and earlier.id != variant.id:
-        raise UserError(f"'{earlier.id}' and '{variant.id}' are the same variant. Remove one of them.")
-    variants[key] = earlier if earlier.unnamed_id else variant
+    return [variant.with_members(known, study.evaluation.depth).under(study) for variant in variants]
 
 
 def ids_by_name(variants: Sequence[Variant]) -> dict[str, str]:
@@ -222,45 +231,25 @@ def variant_id(name: str, variants: Sequence[Variant]) -> str:
     raise UserError(f"there is no variant '{name}'. {suggest(name, known)}")
 
 
-def has_ranges(grid: Mapping[str, Any]) -> bool:
-    """A table in place of a value is a range, which is searched and not expanded."""
-    return any(isinstance(axis, dict) for axis in grid.values())
-
-
-def axes(grid: Mapping[str, Any]) -> dict[str, Any]:
-    """Each key's values. A parameter that is itself a list, such as a blend's `variants`, needs a list of lists."""
-    families = [str(name) for name in as_list(grid.get("family", [])) if str(name) in FAMILIES["recommender"]]
-    lists = {key for name in families for key in family_class("recommender", name).list_parameters}
-    return {
-        key: [axis] if key in lists and not all(isinstance(value, list) for value in as_list(axis)) else as_list(axis)
-        for key, axis in grid.items()
-    }
-
-
-def expand(grid: Mapping[str, Any], kind: str = "recommender") -> Iterator[Variant]:
-    """Every list in a grid is an axis."""
-    if "family" not in grid:
-        raise UserError('has no family. Add one, such as family = "popular".')
-    if empty := [key for key, axis in grid.items() if axis == []]:
-        raise UserError(f"{empty[0]} is an empty list. Give it a value, or remove it.")
-    for values in product(*axes(grid).values()):
-        params = dict(zip(grid, values, strict=True))
-        family = str(params.pop("family"))
-        yield from (Variant.of(family, keys, kind) for keys in family_class(kind, family).expand(params))
-
-
 def variants_table(variants: Iterable[Variant]) -> pa.Table:
     rows = [
         {"variant": v.id, "kind": v.kind, "family": v.family, "params": json.dumps(v.params, sort_keys=True)}
-        | {"unnamed_id": v.unnamed_id}
+        | {"unnamed_id": v.unnamed_id, "files": json.dumps(v.files) if v.files else None}
         for v in variants
     ]
-    columns = ["variant", "kind", "family", "params", "unnamed_id"]
+    columns = ["variant", "kind", "family", "params", "unnamed_id", "files"]
     return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(columns, pa.string())))
 
 
 def variants_from(table: pa.Table) -> list[Variant]:
     return [
-        Variant(row["variant"], row["kind"], row["family"], json.loads(row["params"]), row.get("unnamed_id"))
+        Variant(
+            row["variant"],
+            row["kind"],
+            row["family"],
+            json.loads(row["params"]),
+            row.get("unnamed_id"),
+            files=tuple(json.loads(row.get("files") or "[]")),
+        )
         for row in table.to_pylist()
     ]

@@ -7,7 +7,7 @@ import random
 import signal
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -20,10 +20,12 @@ import scipy.linalg  # noqa: F401  (loaded first, so that its BLAS is among the 
 from threadpoolctl import ThreadpoolController
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.models.selection import select_best
-from recsys_pipeline.store.fingerprint import fingerprint
+from recsys_pipeline.hashing.fingerprint import fingerprint
+from recsys_pipeline.hashing.opened import Opened
+from recsys_pipeline.models.kernels.selection import select_best
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.variants import Variant
+from recsys_pipeline.user_code import files_opened_by
 
 _latest: dict[tuple[str, ...], Task] = {}
 _one_at_a_time = threading.Lock()
@@ -36,6 +38,7 @@ class Outcome:
     details: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     failure: str | None = None
+    opened: Opened = field(default_factory=dict)  # by a user's model
 
 
 def out_of_time(limit: timedelta) -> Outcome:
@@ -52,7 +55,10 @@ def run_trial(task: Task, variant: Variant, threads: int) -> Outcome:
         if task.identity not in _latest:
             _latest.clear()
             _latest[task.identity] = task
-        return _run(_latest[task.identity], variant, threads)
+        with files_opened_by(variant.users_families, all_threads=True) as opened:
+            outcome = _run(_latest[task.identity], variant, threads)
+    stored = {source for source in task.tables.sources.values() if isinstance(source, str)}
+    return replace(outcome, opened={path: digest for path, digest in opened.items() if path not in stored})
 
 
 def _run(task: Task, variant: Variant, threads: int) -> Outcome:

@@ -1,7 +1,8 @@
 """Choosing the offline objective that agrees best with online results, and saying whether that could be luck."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import permutations, product
 from typing import Any, Literal
 
@@ -11,16 +12,21 @@ from pydantic import BaseModel
 
 from recsys_pipeline.arrays import Floats, Ints
 from recsys_pipeline.errors import UserError, suggest
+from recsys_pipeline.experiments.arms import Experiment
+from recsys_pipeline.experiments.readout import arm_summaries, within_noise
+from recsys_pipeline.experiments.validity import split_faults
+from recsys_pipeline.significance import ALPHA
 from recsys_pipeline.study.evaluation import Objective
-from recsys_pipeline.verdict.bootstrap import ALPHA, ROUNDING
+from recsys_pipeline.verdict.bootstrap import ROUNDING
 from recsys_pipeline.verdict.choosing import Arms, choose
-from recsys_pipeline.verdict.correlation import standardised
-from recsys_pipeline.verdict.online import within_noise
+from recsys_pipeline.verdict.correlation import DIGITS, standardised, standardised_parts
+from recsys_pipeline.verdict.gaussian_process import covariance_root
 from recsys_pipeline.verdict.tradeoffs import convergence
 
 REORDERINGS = 10_000
 TIED = 0.001
 MOST_LEFT_OUT = 40
+MANY_ARMS = 400  # beyond which reorderings are as good as normal, and a few arms hardly move the choice
 
 
 class Configuration(BaseModel):
@@ -73,17 +79,19 @@ class Alignment:
 
 def align(
     offline: pd.DataFrame,
-    online: pd.DataFrame,
+    experiments: Sequence[Experiment],
     method: str = "ranks",
     converged_share: float = 0.5,
     seed: int = 0,
     noise: pd.DataFrame | None = None,
 ) -> Alignment:
-    """`offline` has variant, metric, k, iqr_coef and value; `online` has variant, experiment and value.
+    """`offline` has variant, metric, k, iqr_coef and value. Experiments with a faulty split are left out.
 
     Where a test stands in for online results, `noise` has each variant's error in each resample of that test's users.
     """
-    known = set(offline.variant)
+    known, faults = set(offline.variant), split_faults(experiments)
+    experiments = [experiment for experiment in experiments if experiment.name not in faults]
+    online = _results(experiments)
     if unknown := min(set(online.variant) - known, default=None):
         cure = suggest(unknown, known)
         raise UserError(f"the variant '{unknown}' has an online result but no offline values. {cure}")
@@ -93,6 +101,7 @@ def align(
     online = online[online.groupby("experiment").variant.transform("size") > 1]
     if not (online.groupby("experiment").value.nunique() > 1).any():
         why = f" {len(unconverged)} score far below the best (see verdict.converged_share)." if unconverged else ""
+        why += f" {len(faults)} experiments do not count, since their split is faulty or not stated." if faults else ""
         raise UserError(f"alignment needs two variants of one experiment with different online results.{why}")
     arms = Arms.of(offline[~offline.variant.isin(failed)], online)
     found = choose(arms, method)
@@ -100,7 +109,9 @@ def align(
         raise UserError("no offline metric tells these variants apart, so none can be aligned.")
     at = int(found.merit.idxmax())
     found["chosen"] = found.index == at
-    if noise is None:
+    if noise is None and len(online) > MANY_ARMS:
+        p_value = normal_p_value(arms, float(found.spearman.max()), seed)
+    elif noise is None:
         p_value = permutation_p_value(arms.values, arms.results, arms.groups, seed)
     else:
         p_value = stand_in_p_value(arms.values, arms.results, noise.loc[online.variant].to_numpy())
@@ -123,10 +134,22 @@ def align(
         **means,
         "change": None if None in means.values() else means["mean_spearman_chosen"] - means["mean_spearman_full"],
         "held_out_agreement": _held_out_agreement(arms, method, seed),
-        "within_noise": within_noise(online),
+        "within_noise": [pair for pair in within_noise(experiments) if not unconverged.intersection(pair)],
         "unconverged": sorted(unconverged),
     }
     return Alignment(AlignmentSummary.model_validate(summary), found)
+
+
+def _results(experiments: Sequence[Experiment]) -> pd.DataFrame:
+    """variant, experiment and value. Experiments with the same arms, such as the days of one, count as one."""
+    alike: dict[tuple[str, frozenset[str]], list[Experiment]] = {}
+    for experiment in experiments:
+        alike.setdefault((experiment.outcome, frozenset(experiment.users)), []).append(experiment)
+    joined = [
+        replace(found[0], periods=[period for one in found for period in one.periods]) for found in alike.values()
+    ]
+    rows = [(name, one.name, arm.mean) for one in joined for name, arm in arm_summaries(one).items()]
+    return pd.DataFrame(rows, columns=["variant", "experiment", "value"]).sort_values(["experiment", "variant"])
 
 
 def permutation_p_value(values: Floats, results: Floats, groups: Ints, seed: int = 0) -> float:
@@ -142,6 +165,22 @@ def permutation_p_value(values: Floats, results: Floats, groups: Ints, seed: int
         orders[0] = np.concatenate(members)  # the observed order is one of them, so p is never 0
     best = (wanted[orders] @ rows[:, np.concatenate(members)].T).max(axis=1)
     return float(np.mean(best >= best[0] - 1e-9))
+
+
+def normal_p_value(arms: Arms, best_spearman: float, seed: int = 0) -> float:
+    """As `permutation_p_value`, from normal draws with the covariance of the correlations over all reorderings."""
+    groups, wanted = arms.groups, standardised(arms.results, arms.groups, ranked=True)[0]
+    spread = np.sqrt(np.bincount(groups, wanted**2) / np.maximum(np.bincount(groups) - 1, 1))[groups]
+    orders = np.unique(pd.DataFrame(arms.offline.round(DIGITS)).rank(axis=1).to_numpy(), axis=0)
+    covariance = np.zeros((len(orders), len(orders)))
+    for places, part in standardised_parts(orders, groups, ranked=True, columns=arms.columns):
+        part *= spread[places]
+        covariance += part @ part.T
+    varies = np.diagonal(covariance) > 0
+    root, rng = covariance_root(covariance[np.ix_(varies, varies)]), np.random.default_rng(seed)
+    draws = (rng.standard_normal((REORDERINGS // 10, len(root))) @ root for _ in range(10))
+    best = np.concatenate([drawn.max(axis=1) for drawn in draws])
+    return float((1 + np.sum(best[1:] >= best_spearman)) / len(best))  # the observed order stands in for the first
 
 
 def stand_in_p_value(values: Floats, results: Floats, noise: Floats) -> float:
@@ -162,10 +201,12 @@ def _held_out_agreement(arms: Arms, method: str, seed: int) -> float | None:
     results, groups, right = arms.results, arms.groups, []
     if len(results) < 5:
         return None
-    for left in np.random.default_rng(seed).permutation(len(results))[:MOST_LEFT_OUT]:
-        merit = choose(arms.only(np.arange(len(results)) != left), method).merit
-        if merit.notna().any():
-            chosen, others = arms.values[merit.idxmax()], (groups == groups[left]) & (results != results[left])
+    left_out = np.random.default_rng(seed).permutation(len(results))[:MOST_LEFT_OUT]
+    for together in left_out[None] if len(results) > MANY_ARMS else left_out[:, None]:
+        merit = choose(arms.only(~np.isin(np.arange(len(results)), together)), method).merit
+        for left in together if merit.notna().any() else ():
+            chosen = arms.offline[merit.idxmax(), arms.columns]
+            others = (groups == groups[left]) & (results != results[left])
             right += list((np.sign((chosen[left] - chosen[others]) * (results[left] - results[others])) + 1) / 2)
     return float(np.mean(right)) if right else None
 

@@ -16,9 +16,8 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr, stdtr, stdtrit
 
 from recsys_pipeline.arrays import Floats, Ids, Ints, positions
+from recsys_pipeline.significance import ALPHA, POWER
 
-ALPHA = 0.05
-POWER = 0.8
 DRAWS = 2000
 MOST_UNITS = 10_000  # more users than this are resampled in as many random groups, which has the same variance
 BLOCK_DRAWS = 250
@@ -121,18 +120,6 @@ def bootstrap(numerators: Floats, weights: Floats | None = None, seed: int = 0, 
     above, below = np.split(np.hstack(sums), [len(numerators)])
     ratios = np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
     return Estimates(ratios[:, 0], ratios[:, 1:], users)
-
-
-def holm(p_values: Sequence[float] | Floats) -> Floats:
-    """Holm's adjusted p-values: reject those of at most `ALPHA`. statsmodels has them too, but is slow to import.
-
-    >>> holm([0.01, 0.04, 0.03]).tolist()
-    [0.03, 0.06, 0.06]
-    """
-    given = np.asarray(p_values, float)
-    order, adjusted = np.argsort(given, kind="stable"), np.empty(len(given))
-    adjusted[order] = np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1))
-    return np.minimum(adjusted, 1.0)
 
 
 def seeds_agree(first: Sequence[float] | Floats, second: Sequence[float] | Floats) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from recsys_pipeline.arrays import Floats, Ints, Mask
 from recsys_pipeline.metrics.registry import LIST_METRICS
 from recsys_pipeline.verdict.correlation import correlations, standardised
+from recsys_pipeline.verdict.gaussian_process import GaussianProcess, Observations
 from recsys_pipeline.verdict.tradeoffs import by_configuration
 
 # The Gaussian process of `predicted`, in units of the metrics' spread. Set on the benchmark's development shops.
@@ -47,8 +48,8 @@ class Arms:
 def choose(arms: Arms, method: str) -> pd.DataFrame:
     """Each configuration's correlations. `merit` is the Pearson of those that the method admits; the highest wins."""
     found = arms.labels.assign(
-        spearman=correlations(arms.values, arms.results, arms.groups, ranked=True),
-        pearson=correlations(arms.values, arms.results, arms.groups),
+        spearman=correlations(arms.offline, arms.results, arms.groups, ranked=True, columns=arms.columns),
+        pearson=correlations(arms.offline, arms.results, arms.groups, columns=arms.columns),
     )
     found["best"] = found.spearman >= found.spearman.max() - 1e-9
     found["stability"] = found.groupby(["metric", "k"], dropna=False).best.transform("sum")
@@ -68,11 +69,10 @@ def _by_prediction(found: pd.DataFrame, arms: Arms) -> Mask:
     linear = sum(_likeness(rows) for rows in (arms.offline, arms.traits) if len(rows))
     lengths = np.diagonal(linear)
     kernel = linear + np.exp((2 * linear - lengths - lengths[:, None]) / LENGTH)
-    among = kernel[np.ix_(arms.columns, arms.columns)] + LEVEL * (arms.groups == arms.groups[:, None])
-    weights = np.linalg.solve(among + NOISE * np.eye(len(among)), standardised(arms.results, arms.groups)[0])
-    predicted = np.where(
-        found.pearson.notna(), (kernel[:, arms.columns] @ weights)[arms.offline.argmax(axis=1)], -np.inf
-    )
+    results = standardised(arms.results, arms.groups)[0]
+    seen = Observations(arms.columns, arms.groups, results, np.full(len(results), NOISE**0.5))
+    by_variant = GaussianProcess(kernel, seen, LEVEL).corrected(np.zeros((len(kernel), 1)))[:, 0]
+    predicted = np.where(found.pearson.notna(), by_variant[arms.offline.argmax(axis=1)], -np.inf)
     return predicted == predicted.max()
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys_pipeline.verdict.bootstrap import ALPHA, PerUser, bootstrap, holm, seeds_agree
+from recsys_pipeline.significance import ALPHA, holm
+from recsys_pipeline.verdict.bootstrap import ROUNDING, PerUser, bootstrap, seeds_agree
 from recsys_pipeline.verdict.correlation import kendall_tau
 from recsys_pipeline.verdict.leaderboard import SeedGroups, standings
 
@@ -68,6 +69,10 @@ def compare_tests(
     x, y = (values.value[~np.isin(names, list(far_behind))] for values in (a, b))
     varies = len(x) > 1 and np.ptp(x) > 0 and np.ptp(y) > 0
     second_board = standings(groups, stacked[n:]).set_index("variant")
+    # Of several that tie for first, one that wins both tests is named, so that a tie never reads as a disagreement.
+    first_best, second_best = (names[order][values.value[order] >= values.value.max() - ROUNDING] for values in (a, b))
+    first_winner = next((name for name in first_best if name in second_best), first_best[0])
+    second_winner = first_winner if first_winner in second_best else second_board.index[0]
     summary = {
         "users": int(both.sum()),
         "pairs": len(pairs),
@@ -77,8 +82,8 @@ def compare_tests(
         "tau": kendall_tau(x, y) if varies else np.nan,
         "slope": np.polyfit(x, y, 1)[0] if varies else np.nan,
         "r_squared": np.corrcoef(x, y)[0, 1] ** 2 if varies else np.nan,
-        "first_winner": str(names[order[0]]),
-        "second_winner": str(second_board.index[0]),
-        "winners_differ": bool(second_board.distinguishable[names[order[0]]]),
+        "first_winner": str(first_winner) if np.ptp(a.value) > ROUNDING else None,
+        "second_winner": str(second_winner) if np.ptp(b.value) > ROUNDING else None,
+        "winners_differ": bool(second_board.distinguishable[first_winner]),
     }
     return Comparison(summary, places.iloc[order], changes)

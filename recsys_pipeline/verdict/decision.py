@@ -1,18 +1,16 @@
 """The decision: does anything beat the baseline? A pure function of per-query values."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from recsys_pipeline.verdict.bootstrap import ALPHA, ROUNDING, bootstrap, by_user, holm
-from recsys_pipeline.verdict.experiments import against_baseline
-from recsys_pipeline.verdict.forecast import Forecast
+from recsys_pipeline.significance import ALPHA, holm
+from recsys_pipeline.verdict.bootstrap import ROUNDING, bootstrap, by_user
 from recsys_pipeline.verdict.leaderboard import Evidence
 from recsys_pipeline.verdict.lifts import compare_with, corrected_lift
-from recsys_pipeline.verdict.plan import CLEARLY_BEHIND
 from recsys_pipeline.verdict.query_values import QueryValues
 
 DEFAULT_BASELINE = "popular"
@@ -32,7 +30,16 @@ Reason: TypeAlias = Literal[
     "like random",
     "alone",
     "won online",
+    "lost on another",
+    "needs deviation",
+    "changed",
+    "invalid",
+    "needs split",
+    "planned",
+    "running",
+    "preferred",
 ]
+UNDER_WAY = ("planned", "running")
 DECISIONS: dict[Reason, str] = {
     "ahead": "test",
     "test again": "test",
@@ -48,6 +55,14 @@ DECISIONS: dict[Reason, str] = {
     "like random": "inconclusive",
     "alone": "inconclusive",
     "won online": "ship",
+    "lost on another": "inconclusive",
+    "needs deviation": "inconclusive",
+    "changed": "test",
+    "invalid": "inconclusive",
+    "needs split": "inconclusive",
+    "planned": "test",
+    "running": "test",
+    "preferred": "test",
 }
 
 
@@ -58,17 +73,19 @@ class Lift(BaseModel):
     low: float | None
     high: float | None
     source: Literal["holdout", "corrected", "validation", "online", "forecast"]
+    outcome: str | None = None  # of an online lift
 
     @classmethod
-    def of(cls, row: pd.Series, source: str) -> "Lift":
+    def of(cls, row: Mapping[str, float] | pd.Series, source: str, outcome: str | None = None) -> "Lift":
         figures = {name: None if pd.isna(row[name]) else float(row[name]) for name in ("lift", "low", "high")}
-        return cls.model_validate(figures | {"source": source})
+        return cls.model_validate(figures | {"source": source, "outcome": outcome})
 
 
 class Decision(BaseModel):
     reason: Reason
     baseline: str | None
     is_named: bool = True  # whether the user named the baseline
+    untried_rules: list[str] = []  # simple ones that might have been a harder default baseline, in words
     leader: str  # the best variant that breaks no guardrail, which may be the baseline
     challenger: str | None = None  # the same, but never the baseline
     quoted: Lift | None = None  # the challenger's, free of the luck that made it the challenger
@@ -80,6 +97,7 @@ class Decision(BaseModel):
     holdout_finding: Literal["ahead", "behind", "none"] = "none"  # the challenger against the baseline there
     min_lift: float
     users: int
+    experiment: str | None = None  # the one in the study that the decision is about
     users_needed: int | None = None  # to detect `min_lift`
 
     @property
@@ -92,6 +110,11 @@ class Decision(BaseModel):
         if self.leader == self.baseline:
             return 0.0
         return self.quoted.lift if self.quoted else None
+
+    def chosen(self, shortlist: Sequence[str]) -> list[str]:
+        """The variants to ship or to test."""
+        names = {"ship": [self.leader], "test": shortlist or [self.leader]}.get(self.decision, [])
+        return [name for name in names if name != self.baseline]
 
     def summary(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in ("decision", "baseline", "leader", "lift")}
@@ -145,42 +168,6 @@ def decide(
         is_behind = holdout.board(seed).set_index("variant").distinguishable[decision.leader]
         decision.holdout = "contradicted" if is_behind else "not contradicted"
     return decision
-
-
-def reconsider(decision: Decision, readout: pd.DataFrame | None, forecast: Forecast | None) -> Decision:
-    """Online results outrank offline ones, and the forecast says whether any test is still worth running."""
-    baseline = decision.baseline
-    if not baseline:
-        return decision
-    if readout is not None:
-        pooled = against_baseline(readout, baseline)
-        # An arm that has left the study was not held against the guardrails, but it has still won.
-        winners = pooled[(pooled.finding == "ahead") & ~pooled.variant.isin(decision.blocked)]
-        if forecast and set(winners.variant) <= set(forecast.names):
-            winners = winners.iloc[
-                np.argsort([-forecast.value[forecast.names.index(name)] for name in winners.variant])
-            ]
-        if len(winners):
-            best = winners.iloc[0]
-            changes = {"leader": best.variant, "challenger": best.variant, "quoted": Lift.of(best, "online")}
-            return decision.model_copy(update=changes | {"reason": "won online"})
-    if not forecast or decision.reason == "alone":
-        return decision
-    is_allowed = ~np.isin(forecast.names, [*decision.blocked, baseline])
-    if not forecast.tested.any():
-        has_support = (forecast.chance_to_beat(baseline)[is_allowed] >= CLEARLY_BEHIND).any()
-        is_disputed = decision.reason == "ahead" and not has_support
-        return decision.model_copy(update={"reason": "evidence disagrees"}) if is_disputed else decision
-    has_hope = (forecast.chance_to_beat(baseline, decision.min_lift)[is_allowed] >= CLEARLY_BEHIND).any()
-    if not is_allowed.any() or (has_hope and decision.reason != "ahead"):
-        return decision
-    favourite = forecast.names[int(np.where(is_allowed, forecast.value, -np.inf).argmax())]
-    figures = pd.Series(forecast.lift(favourite, baseline), ["lift", "low", "high"])
-    changes = {"challenger": favourite, "quoted": Lift.of(figures, "forecast")}
-    outcome = (
-        {"reason": "test again", "leader": favourite} if has_hope else {"reason": "lost online", "leader": baseline}
-    )
-    return decision.model_copy(update=changes | outcome)
 
 
 def _against_baseline(decision: Decision, baseline: str, validation: Evidence, seed: int) -> None:

@@ -24,6 +24,12 @@ def fold_history(groups: SeedGroups, values: QueryValues, baseline: str | None, 
     return pd.DataFrame({"variant": groups.names, **columns, "standard_error": found.error, "known_queries": known})
 
 
+def is_outdated(history: pd.DataFrame) -> pd.Series:
+    """No run fits an earlier fold again, so its rows may come from other code or parameters than the latest."""
+    latest = history.sort_values("fold").groupby("variant").version.transform("last")
+    return (history.version != latest).fillna(True).astype(bool)
+
+
 def breaks(history: pd.DataFrame, watched: Mapping[str, str]) -> Iterator[str]:
     """A sentence for each variant whose latest value lies outside the prediction interval of its earlier ones.
 
@@ -40,8 +46,9 @@ def breaks(history: pd.DataFrame, watched: Mapping[str, str]) -> Iterator[str]:
         variance += max(latest.standard_error**2 - sampling, 0)
         margin = stdtrit(len(earlier) - 1, 1 - FALSE_ALARMS / 2) * np.sqrt(variance)
         if abs(latest.value - earlier.value.mean()) > margin:
+            other_code = " Some of those come from other code or parameters." if earlier.outdated.any() else ""
             yield (
                 f"The week of {latest.fold} breaks from the past: {called}, {variant}, has {latest.value:.3g}, against "
                 f"{earlier.value.min():.3g} to {earlier.value.max():.3g} in the {len(earlier)} folds before. "
-                "Check that week's log before you act on the verdict."
+                f"Check that week's log before you act on the verdict.{other_code}"
             )

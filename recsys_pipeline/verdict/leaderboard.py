@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 from recsys_pipeline.arrays import Floats
+from recsys_pipeline.significance import ALPHA, holm
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.sweep.variants import Variant
-from recsys_pipeline.verdict.bootstrap import ALPHA, Estimates, bootstrap, by_user, holm, seeds_agree
+from recsys_pipeline.verdict.bootstrap import Estimates, bootstrap, by_user, seeds_agree
 from recsys_pipeline.verdict.correlation import kendall_tau
 from recsys_pipeline.verdict.query_values import QueryValues
 
@@ -68,12 +69,31 @@ def standings(groups: SeedGroups, by_variant: Estimates) -> pd.DataFrame:
     )
 
 
+class Measure(NamedTuple):
+    """What variants are ranked by."""
+
+    objective: Objective  # with its test named
+    words: str
+    metric: str  # as in the table `lifts`
+    k: int | None
+
+    @property
+    def short(self) -> str:
+        return f"{self.metric}@{self.k}" if self.k else self.metric
+
+    @classmethod
+    def of_lists(cls, objective: Objective) -> Self:
+        named = objective.model_copy(update={"test": None if objective.test == "logged" else objective.test})
+        return cls(objective, str(named), objective.metric, objective.k)
+
+
 class LeaderboardFacts(BaseModel):
     kind: str  # recommender or ranker
     objective: Objective  # with its test named
     measure: str  # the objective in words
     leader: str
-    full_leader: str  # without debiasing
+    full_leader: str  # without debiasing or a hedge
+    debiased_leader: str | None = None  # where the objective hedges between the two
     folds: int
     folds_won: int
     fold_tau: float | None  # the mean over pairs of folds
@@ -82,6 +102,17 @@ class LeaderboardFacts(BaseModel):
     holdout: Literal["none", "missing", "sealed", "scored", "confirmed", "contradicted"] = "none"
     holdout_rank: int | None = None
     holdout_leader: str | None = None
+
+    @property
+    def rivals(self) -> dict[str, str]:
+        """The winners of the full and of the debiased test, each with its test, where they differ."""
+        debiased = self.debiased_leader or (self.full_leader if self.objective.iqr_coef is None else self.leader)
+        return {} if debiased == self.full_leader else {self.full_leader: "full", debiased: "debiased"}
+
+    @property
+    def ranks_lists(self) -> bool:
+        """If not, the study has only rankers, to which nothing that needs lists applies."""
+        return self.kind == "recommender"
 
 
 @dataclass(frozen=True)
@@ -133,7 +164,7 @@ class Leaderboard:
 
 
 def rank_variants(
-    kind: str, objective: Objective, validation: Evidence, full: Evidence, holdout: Evidence | None, seed: int
+    kind: str, measure: Measure, validation: Evidence, full: Evidence, holdout: Evidence | None, seed: int
 ) -> Leaderboard:
     """Over the validation folds, fold by fold, and on the holdout. `full` is `validation` without debiasing."""
     board = validation.board(seed)
@@ -144,11 +175,10 @@ def rank_variants(
     orders = [rows.set_index("variant").value[board.variant].to_numpy() for rows in boards]
     taus = [tau for pair in combinations(orders, 2) if (tau := kendall_tau(*pair)) is not None]
     board = board.assign(full_value=board.variant.map(full.means()), holdout_value=np.nan)
-    named = objective.model_copy(update={"test": None if objective.test == "logged" else objective.test})
     facts = LeaderboardFacts(
         kind=kind,
-        objective=objective.on_full_test if kind == "ranker" else objective,
-        measure="uauc" if kind == "ranker" else str(named),
+        objective=measure.objective,
+        measure=measure.words,
         leader=board.variant[0],
         full_leader=board.variant[board.full_value.round(12).idxmax()],
         folds=len(validation.folds),

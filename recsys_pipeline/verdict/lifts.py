@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.special import log_ndtr
 
 from recsys_pipeline.arrays import Floats
-from recsys_pipeline.verdict.bootstrap import ALPHA, ROUNDING, Estimates, holm, seeds_agree
+from recsys_pipeline.significance import ALPHA, holm
+from recsys_pipeline.verdict.bootstrap import ROUNDING, Estimates, seeds_agree
 from recsys_pipeline.verdict.leaderboard import Evidence
 
 LIFT_COLUMNS = [

@@ -9,8 +9,8 @@ import pyarrow as pa
 from recsys_pipeline.arrays import Ids, Mask, positions
 from recsys_pipeline.metrics.exposure import GROUPS
 from recsys_pipeline.metrics.fold_tests import FoldTest
+from recsys_pipeline.significance import ALPHA
 from recsys_pipeline.splits.training import Training
-from recsys_pipeline.verdict.bootstrap import ALPHA
 from recsys_pipeline.verdict.leaderboard import Evidence
 from recsys_pipeline.verdict.lifts import compare_with, findings
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_pipeline.metrics.engine import Totals, in_threads
+from recsys_pipeline.metrics.metric import HitMetric, Metric
 from recsys_pipeline.metrics.pooling import pool_folds
-from recsys_pipeline.metrics.registry import HIT_METRICS, METRICS
+from recsys_pipeline.metrics.registry import METRICS
 from recsys_pipeline.metrics.targets import Hits
 from recsys_pipeline.metrics.views import Debiaser
 from recsys_pipeline.study.evaluation import Objective
@@ -50,10 +51,10 @@ def by_configuration(offline: pd.DataFrame) -> pd.DataFrame:
     return offline.pivot(index=CONFIGURATION, columns="variant", values="value").sort_index()
 
 
-def bias_curves(offline: pd.DataFrame) -> pd.DataFrame:
+def bias_curves(offline: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> pd.DataFrame:
     """For each configuration, Spearman's correlation over variants with popularity and with serendipity."""
-    curves = []
-    for k, rows in offline[offline.metric.isin(HIT_METRICS)].groupby("k"):
+    curves, of_hits = [], [name for name, metric in metrics.items() if isinstance(metric, HitMetric)]
+    for k, rows in offline[offline.metric.isin(of_hits)].groupby("k"):
         table = by_configuration(rows)
         curve = table.index.to_frame(index=False).merge(
             rows.drop_duplicates(CONFIGURATION)[[*CONFIGURATION, "test_share"]]
@@ -72,11 +73,12 @@ def winners(offline: pd.DataFrame, objective: Objective) -> pd.DataFrame:
     return best[["iqr_coef", "variant", "value"]]
 
 
-def pareto(offline: pd.DataFrame, metrics: Sequence[str], objective: Objective) -> pd.DataFrame:
+def pareto(offline: pd.DataFrame, metrics: Sequence[Metric], objective: Objective) -> pd.DataFrame:
     """Which variants no other beats on both metrics. Of some, such as popularity, less is better."""
-    x, y = (full_values(offline, metric, objective.k) for metric in metrics)
-    table = pd.DataFrame({"x_metric": metrics[0], "x": x, "y_metric": metrics[1], "y": y}).dropna().reset_index()
-    points = table[["x", "y"]].to_numpy() * [-1 if METRICS[metric].lower_is_better else 1 for metric in metrics]
+    x, y = (full_values(offline, metric.name, objective.k) for metric in metrics)
+    table = pd.DataFrame({"x_metric": metrics[0].name, "x": x, "y_metric": metrics[1].name, "y": y})
+    table = table.dropna().reset_index()
+    points = table[["x", "y"]].to_numpy() * [-1 if metric.lower_is_better else 1 for metric in metrics]
     table["on_front"] = [not ((points >= point).all(axis=1) & (points > point).any(axis=1)).any() for point in points]
     won = winners(offline, objective).assign(at=lambda rows: rows.iqr_coef.map("{:g}".format).replace("nan", "full"))
     table["wins_at"] = table.variant.map(won.groupby("variant")["at"].agg(", ".join)).astype("string")
@@ -84,15 +86,21 @@ def pareto(offline: pd.DataFrame, metrics: Sequence[str], objective: Objective) 
 
 
 def sampling_sensitivity(
-    tests: Sequence[tuple[Debiaser, Mapping[str, Hits]]], variants: Sequence[str], objective: Objective, seeds: int
+    tests: Sequence[tuple[Debiaser, Mapping[str, Hits], HitMetric]],
+    variants: Sequence[str],
+    objective: Objective,
+    seeds: int,
 ) -> pd.DataFrame:
-    """For each seed of `iqr_sampled`, the winner over all folds and how many queries dropped out."""
+    """For each seed of `iqr_sampled`, the winner over all folds and how many queries dropped out.
+
+    Each test comes with the objective's metric as it is defined there.
+    """
     assert objective.iqr_coef is not None
     coefs, folds = [objective.iqr_coef], []
-    for debiaser, hits in tests:
+    for debiaser, hits, metric in tests:
         chosen = [hits[name] for name in variants]
-        folds.append((debiaser, Totals(debiaser.targets, chosen, [objective.metric], [objective.k])))
-    known = sum(debiaser.targets.known for debiaser, _ in tests)
+        folds.append((debiaser, Totals(debiaser.targets, chosen, [metric], [objective.k])))
+    known = sum(debiaser.targets.known for debiaser, *_ in tests)
 
     def draw(seed: int) -> dict[str, object]:
         sums, kept = np.zeros(len(variants)), 0

@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from recsys_pipeline import Recommender, UserError, check_recommender
+from recsys_pipeline import NO_OPINION, Config, Recommender, UserError, check_recommender
 from recsys_pipeline.api.contract import _simulated_fold
-from recsys_pipeline.models.lists import recommend
+from recsys_pipeline.models.core.lists import recommend
 from recsys_pipeline.models.registry import FAMILIES
 from recsys_pipeline.study.split import Split
 from recsys_pipeline_tests.support import fit
@@ -40,6 +40,27 @@ class Forgetful(Sound):
 class DividesByZero(Sound):
     def score(self, queries):
         return np.where(self.bought > 10, np.nan, super().score(queries))
+
+
+class BoughtTwice(Sound):
+    def score(self, queries):
+        counts = queries.log.counts("purchase").toarray()
+        return np.where(counts > 1, counts, NO_OPINION)
+
+
+def test_a_buy_it_again_model_passes_where_repeats_are_allowed():
+    check_recommender(BoughtTwice, allow_repeats=True)
+    with pytest.raises(UserError, match=r"no opinion .* pass allow_repeats=True"):
+        check_recommender(BoughtTwice)
+    with pytest.raises(UserError, match="A second fit"):
+        check_recommender(Unseeded, allow_repeats=True)
+
+
+def test_a_parameter_named_allow_repeats_still_reaches_the_class():
+    class Settings(Config):
+        allow_repeats: bool
+
+    check_recommender(type("Own", (Sound,), {"Config": Settings}), allow_repeats=False)
 
 
 def test_a_sound_class_passes():

@@ -243,6 +243,7 @@ def test_the_leaderboard_has_paired_intervals_and_lifts(tmp_path):
         result.leaderboard("olde")
 
 
+@pytest.mark.slow
 def test_an_accented_name_survives_an_ascii_locale(tmp_path):
     lists_of(u="a").assign(variant="caf\u00e9").to_csv(path := tmp_path / "lists.csv")
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -12,7 +12,7 @@ import recsys_pipeline
 from recsys_pipeline import UserError, open_study
 from recsys_pipeline.api.launch import export, fit_on_whole_log
 from recsys_pipeline.cli.main import app
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.serving.app import build_app
 from recsys_pipeline.serving.service import Service
 from recsys_pipeline_tests.support import build, day, frame, models, planted_log, write_study

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -10,11 +11,21 @@ import pytest
 from typer.testing import CliRunner
 
 from recsys_pipeline.cli.main import app
-from recsys_pipeline_tests.support import ROOT, planted_log
+from recsys_pipeline_tests.support import ROOT, needs_extra, planted_log
+
+pytestmark = pytest.mark.slow
 
 
 def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def let_customers_order():
+    """Every customer of one arm buys from their list, and few of the other."""
+    lists = pd.read_parquet("lists.parquet").query("rank == 1")
+    bought = lists[(lists.variant == "ease") | (lists.index % 70 == 0)]
+    orders = bought[["user_id", "item_id"]].assign(time="2024-02-14 12:00:00", price=2)
+    orders.to_csv("orders.csv", mode="a", header=False, index=False)
 
 
 @pytest.fixture(scope="module")
@@ -30,17 +41,19 @@ def printed(tmp_path_factory):
         outputs = []
         for language, text in blocks("launch.md"):
             if language == "toml":
-                Path("study.toml").write_text(f"{text}\n[mlflow]\n")
-            elif language == "csv":
-                Path("results.csv").write_text(text)
+                with Path("study.toml").open("a") as study:
+                    study.write(text + ("\n[mlflow]\n" if find_spec("mlflow") and "[log]" in text else ""))
             for line in text.splitlines() if language == "sh" else ():
                 outputs.append(CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).stdout)
+                if "--experiment" in line:
+                    let_customers_order()
         yield outputs
 
 
 def test_the_walk_through_ends_in_a_launch(printed):
     assert pd.read_parquet("lists.parquet").user_id.nunique() == 120 and len(pd.read_csv("similar.csv"))
-    last = json.loads(printed[-1])
+    assert "[[experiments]]" in printed[0]
+    last = json.loads(printed[3])
     assert (last["decision"], last["leader"], last["fitted"]) == ("ship", "ease", 0)
 
 
@@ -52,6 +65,7 @@ def test_the_python_page_runs(printed):
 
 
 def test_each_changed_result_is_a_run_in_mlflow(printed):
+    needs_extra("mlflow")
     from mlflow import MlflowClient
 
     client = MlflowClient()

@@ -14,6 +14,7 @@ def drafted(folder, path, **given):
     return draft, build(folder / "study.toml", until="folds")
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_study_that_runs_and_names_other_candidates(tmp_path):
     log = planted_log(weeks=5).set_axis(["Customer ID", "SKU", "Ordered At"], axis=1).assign(visitor_id=1)
     log.to_csv(tmp_path / "orders.csv", sep=";", index=False)
@@ -42,6 +43,7 @@ def test_an_unknown_column_lists_what_there_is(tmp_path):
     assert draft.sections["split"]["protocol"] == "untimed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "given", "protocol"),
     [

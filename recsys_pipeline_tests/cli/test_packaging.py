@@ -1,10 +1,13 @@
 import json
-import re
 import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from recsys_pipeline_tests.support import ROOT, recsys
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):
@@ -15,10 +18,12 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     )
 
 
-def test_the_demo_aligns_with_a_simulated_ab_test_and_a_rerun_has_nothing_to_do(tmp_path):
-    result = recsys("demo", "--store", tmp_path, "--scale", 0.1)
-    assert all(text in result.stdout for text in ("full test", "debiased at 1.5", "recsys ui"))
-    assert re.search(r"online results of [4-8] arms in 2 experiments", result.stdout)  # two plans of up to four arms
+def test_the_demo_plays_its_plan_and_a_rerun_has_nothing_to_do(tmp_path):
+    result = recsys("demo", "--store", tmp_path)  # a smaller shop has too few buyers for a plan
+    assert "[[experiments]]" in result.stderr and "Experiment test-1, after 7 days:" in result.stderr
+    assert (
+        "after 14 days:" in result.stdout + result.stderr and "Next: " in result.stdout and "recsys ui" in result.stderr
+    )
     assert "simulated" in result.stderr and (tmp_path / "report.html").stat().st_size < 8e6
     again = recsys("run", tmp_path / "simulated-shop" / "demo.toml", "--store", tmp_path, "--dry-run", "--json")
     assert json.loads(again.stdout) == {"steps": []}

@@ -6,6 +6,8 @@ import pytest
 
 from recsys_pipeline_tests.support import DATA, build, frame, models, real_study, select
 
+pytestmark = pytest.mark.slow
+
 
 def run(name, folder, instead=None, rest="", until=None):
     """The study as it is, or with other variants in place of its own."""

@@ -11,6 +11,8 @@ from recsys_pipeline.cli.main import app
 from recsys_pipeline.cli.summary import decision_summary
 from recsys_pipeline_tests.support import DATA, build, frame, models, real_study
 
+pytestmark = pytest.mark.slow
+
 WEEKS = pd.date_range("2011-11-07", periods=4, freq="7D")  # three validation weeks, and the holdout
 PRODUCTION = '[verdict]\nbaseline = "production"\n' + models("lists", name="production", path="again.csv")
 
@@ -44,9 +46,11 @@ def test_production_is_kept_with_the_lift_that_pandas_gives(tmp_path):
     study = tmp_path / "study.toml"
     assert CliRunner().invoke(app, ["init", str(tmp_path / "log.csv"), "--output", str(study)]).exit_code == 0
     text = study.read_text()
-    assert "events are on an item that the user had on an earlier day" in text and "repeats = true" in text
+    assert "targets are items that the user had on an earlier day" in text and "repeats = true" in text
     text = re.sub(r"sweep = .*", 'family = "popular"', text)
-    study.write_text(text.replace('"ndcg", k = 10, iqr_coef = 1.5', '"precision", k = 10') + PRODUCTION)
+    study.write_text(
+        text.replace('# objective = { metric = "recall"', 'objective = { metric = "precision"') + PRODUCTION
+    )
     project = build(study, "verdict")
 
     gaps = pd.concat(theirs[:3]).groupby(level=0).sum() - pd.concat(ours[:3]).groupby(level=0).sum()

@@ -1,9 +1,10 @@
 import csv
 import json
+import tomllib
 
 import pytest
 
-from recsys_pipeline_tests.support import planted_log, real_study, recsys, write_study
+from recsys_pipeline_tests.support import models, planted_log, real_study, recsys, write_study
 
 RETAIL_FOLDS = [
     ["2011-11-14", "validation", "488", "433", "7146"],
@@ -21,6 +22,7 @@ RETAIL_METRICS = {
 }
 
 
+@pytest.mark.slow
 def test_online_retail_gives_the_reference_figures(tmp_path):
     study = real_study("retail-quick")
 
@@ -35,11 +37,15 @@ def test_online_retail_gives_the_reference_figures(tmp_path):
         assert [float(value) for (value,) in values] == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_run_prints_both_leaders_and_how_to_open_the_ui(tmp_path):
-    study = write_study(tmp_path, planted_log())
+def test_a_run_prints_ten_lines_at_most_and_then_a_block_with_real_ids(tmp_path):
+    study = write_study(tmp_path, planted_log(), rest=models("popular") + models("item_knn", neighbours=11))
     result = recsys("run", study)
     assert result.returncode == 0
-    assert all(text in result.stdout for text in ("ndcg@10, full test", "debiased at 1.5", "recsys ui"))
+    said, block = result.stdout.split("\n\n")
+    lines = said.splitlines()
+    assert len(lines) <= 10 and lines[0] == "A/B test item_knn against popular." and "recsys ui" in result.stderr
+    assert "recsys export" in lines[-3] and lines[-2] == "Ids: item_knn is item_knn-neighbours=11"
+    assert list(tomllib.loads(block)["experiments"][0]["arms"]) == ["popular", "item_knn-neighbours=11"]
     assert (tmp_path / ".recsys" / "study" / "store.json").exists()
     mistaken = recsys("query", study, "FROM metrix")
     assert mistaken.returncode == 2 and "The tables are" in mistaken.stderr

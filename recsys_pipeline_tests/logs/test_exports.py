@@ -1,52 +1,14 @@
 """Generated files in the shapes that teams export. Each folder of exports/ stands for one kind of fault."""
 
-import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 from recsys_pipeline import UserError, evaluate
-from recsys_pipeline.cli.main import app
 from recsys_pipeline.study.study import load_study
-from recsys_pipeline_tests.support import build, select
-
-EXPORTS = Path(__file__).parent / "exports"
-
-
-@pytest.fixture
-def case(tmp_path, monkeypatch):
-    def enter(name):
-        shutil.copytree(EXPORTS / name, tmp_path / name)
-        monkeypatch.chdir(tmp_path / name)
-
-    return enter
-
-
-def read(until="raw_events", **keys):
-    """The case's study, with further keys for some of its sections."""
-    text = Path("study.toml").read_text()
-    for section, lines in keys.items():
-        text = text.replace(f"[{section}]\n", f"[{section}]\n{lines}\n")
-    Path("edited.toml").write_text(text)
-    return build(Path("edited.toml"), until=until)
-
-
-def command(*arguments):
-    return CliRunner().invoke(app, list(arguments), catch_exceptions=False)
-
-
-def init(*arguments, until="raw_events"):
-    Path("study.toml").unlink(missing_ok=True)
-    said = command("init", *arguments).stderr
-    return read(until), said
-
-
-def counts(project, source="log"):
-    return select(project, f"SELECT sum(read), sum(rejected), sum(left_out) FROM row_counts WHERE source = '{source}'")[
-        0
-    ]
+from recsys_pipeline_tests.logs.cases import command, counts, init, read
+from recsys_pipeline_tests.support import needs_extra, select
 
 
 def one(project, sql):
@@ -93,6 +55,7 @@ def test_date_folders(case):
 
 
 def test_delta_table(case):
+    needs_extra("delta")
     case("delta-table")
     assert values(evaluate("recs", "test.csv", k=2)) == [1]
     with pytest.raises(UserError, match="parts of a Delta table"):

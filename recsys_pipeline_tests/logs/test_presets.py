@@ -64,7 +64,7 @@ def test_coveo_reads_browsing_searches_and_content(tmp_path):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.stem)
 def test_the_examples_are_valid(path):
-    from recsys_pipeline.sweep.variants import study_variants
+    from recsys_pipeline.sweep.grids import study_variants
 
     assert study_variants(load_study(path))
 

@@ -10,9 +10,9 @@ import pytest
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.locations import matching_files
 from recsys_pipeline.logs.times import time_sql
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.sql import reader
-from recsys_pipeline_tests.support import build, day, planted_log, recsys, select, write_study
+from recsys_pipeline_tests.support import build, day, needs_extra, planted_log, recsys, select, write_study
 
 CLEAN = "user_id,item_id,time,rating\nu,007,2024-03-04 10:00:00,4.5\nu,07,2024-03-04 11:00:00,3\nv,7,2024-03-05 12:00:00,5\n"
 ROWS = [("u", "007", 1709546400, 4.5), ("u", "07", 1709550000, 3.0), ("v", "7", 1709640000, 5.0)]
@@ -49,6 +49,11 @@ def test_files_as_people_save_them(tmp_path, way):
     assert read(tmp_path, SAVED_AS[way]) == ROWS
 
 
+@pytest.mark.parametrize("cell", ["-1,234,567.5", "-1.234.567,5", "-1\u00a0234\u00a0567,50", "-1'234'567.5"])
+def test_marks_between_thousands_are_read_where_decimals_tell_them_apart(tmp_path, cell):
+    assert read(tmp_path, CLEAN.replace("4.5", f'"{cell}"'))[0][-1] == -1234567.5
+
+
 def test_other_formats(tmp_path):
     rows = pd.DataFrame(ROWS, columns=["user_id", "item_id", "time", "rating"])
     lines = rows.to_json(orient="records", lines=True).encode()
@@ -68,6 +73,8 @@ def test_other_formats(tmp_path):
         (CLEAN.replace("2024-03-0", "3/4/202"), "day first or month first"),
         (CLEAN.replace("2024-03-04 10:00:00", "20240304"), "no epoch time"),
         (CLEAN.replace("2024-03-04 10:00:00", "1.70955E+09"), "no epoch time"),
+        (CLEAN.replace("2024-03-04 10:00:00", "45355.4167"), "a spreadsheet's count of days"),
+        (CLEAN.replace("4.5", '"1,23,4.5"'), "is not a plain number"),
         (CLEAN.replace("4.5", '"1,234"'), "line 2: 1,234 is not a plain number"),
         (CLEAN.replace("u,", "é,").encode("latin-1"), "not utf-8 text"),
         (CLEAN.replace("rating", "time"), "two columns are named 'time'"),
@@ -168,10 +175,12 @@ def test_one_stray_row_does_not_pass_a_thin_week_off_as_whole(tmp_path):
     log = planted_log(weeks=5)
     assert not build(write_study(tmp_path / "whole", log), until="folds").warnings()
     log = pd.concat([log[log.time < day(30)], log[:1].assign(time=day(35))])
-    assert "where those before it hold about" in build(write_study(tmp_path, log), until="folds").warnings()[0]
+    kept = write_study(tmp_path, log, log_keys="end = 2024-03-01")  # or the row would be rejected
+    assert "where those before it hold about" in build(kept, until="folds").warnings()[0]
 
 
 def test_a_partitioned_delta_table_is_read_as_it_stands_now(tmp_path):
+    needs_extra("delta")
     from deltalake import DeltaTable, write_deltalake
 
     rows = pd.read_csv(io.StringIO(CLEAN), dtype=str)

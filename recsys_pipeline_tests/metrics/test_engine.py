@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from recsys_pipeline.metrics.beyond import Catalogue, TopLists
 from recsys_pipeline.metrics.credits import count_survivors, given_survival
 from recsys_pipeline.metrics.engine import Totals, hit_metrics, per_query
 from recsys_pipeline.metrics.registry import HIT_METRICS
+from recsys_pipeline.metrics.scoring import list_metrics
 from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.metrics.views import Debiaser, View, full_view
 
@@ -46,6 +48,7 @@ def test_reference_values():
 def test_expectation_equals_enumeration(seed):
     rng = np.random.default_rng(seed)
     targets = targets_of(np.repeat([0, 1, 3], 7), rng.integers(0, 12, 21), 4, 12)
+    targets = replace(targets, popularity=np.full(12, 5))
     keep = rng.choice([0, 1, 1, 0.999, 1e-4, *rng.random(4)] if seed % 4 else [0.0, 1.0], len(targets))
     lists = rng.integers(-1, 12, (4, 14)).astype(np.int32)
     hits, ks = targets.hits(lists), [1, 3, 8]
@@ -131,9 +134,9 @@ def test_beyond_accuracy_by_hand():
     catalogue = Catalogue(np.array([8, 4, 1, 0]), users=8)
     found = {
         name: value
-        for name, _, value in TopLists(
-            lists, targets.hits(lists), targets, catalogue, [2], np.array([[0, 3], [1, 2], [1, 2]])
-        ).measured()
+        for name, _, value in list_metrics(
+            TopLists(lists, targets.hits(lists), targets, catalogue, [2], np.array([[0, 3], [1, 2], [1, 2]]))
+        )
     }
     assert found == {
         "popularity": ((4.5 + 4) / 2, 2),

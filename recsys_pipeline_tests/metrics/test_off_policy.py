@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from recsys_pipeline.metrics.off_policy import IMPRESSION_VIEWS, estimate, trust_warnings
+from recsys_pipeline.metrics.visibility import Visibility
 from recsys_pipeline.splits.shown import Shown
 
 # Written by benchmarks/off_policy_obp.py, with Open Bandit Pipeline.
@@ -15,9 +16,6 @@ USER, ITEM, REWARD, PROPENSITY, TOPS, CHANCES = (
 
 
 class GivenModel:
-    def for_impressions(self, rows):
-        return CHANCES[USER[rows], ITEM[rows]]
-
     def for_pairs(self, user, item):
         return CHANCES[user, item]
 
@@ -25,9 +23,9 @@ class GivenModel:
 def estimated(propensity=PROPENSITY, item=ITEM, least=1e-9):
     always = np.ones(len(USER), bool)
     shown = Shown(
-        USER, item, REWARD, USER * np.nan, propensity, always, USER, always, np.arange(len(TOPS)), CHANCES.shape[1]
+        USER, item, REWARD, USER * np.nan, propensity, 0 * USER, USER, always, np.arange(len(TOPS)), CHANCES.shape[1]
     )
-    return estimate(shown, TOPS[None].astype(np.int32), [3], GivenModel(), least)
+    return estimate(shown, TOPS[None].astype(np.int32), [3], GivenModel(), Visibility.fit(shown), least)
 
 
 @pytest.mark.parametrize("view", IMPRESSION_VIEWS)

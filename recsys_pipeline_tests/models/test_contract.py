@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys_pipeline.models import lists as lists_module
-from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.models.registry import FAMILIES
+from recsys_pipeline.models.core import lists as lists_module
+from recsys_pipeline.models.core.lists import recommend
 from recsys_pipeline.sweep.variants import Variant
-from recsys_pipeline_tests.support import POPULAR, build_fold, day, fit, planted_log
+from recsys_pipeline_tests.support import POPULAR, build_fold, day, families_to_test, fit, planted_log
 
 # Parameters that suit 120 users and 48 items.
 SMALL = {path.stem: tomllib.loads(path.read_text()) for path in Path(__file__).with_name("small").glob("*.toml")}
@@ -35,7 +34,7 @@ def fold(tmp_path_factory):
     return fold_with_items(tmp_path_factory.mktemp("planted"), log)
 
 
-@pytest.fixture(scope="module", params=[name for name in FAMILIES["recommender"] if name != "lists"])
+@pytest.fixture(scope="module", params=families_to_test())
 def family(request):
     return request.param
 

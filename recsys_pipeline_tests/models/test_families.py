@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
-from recsys_pipeline.models import ease
-from recsys_pipeline.models.lists import recommend
+from recsys_pipeline.models.core.lists import recommend
+from recsys_pipeline.models.families import ease
 from recsys_pipeline_tests.support import build_fold, day, fit, planted_log
 
 
@@ -22,9 +22,9 @@ def queries(fold):
     return fold.queries["catalogue"]
 
 
-@pytest.mark.parametrize("spectral_items", [0, 5000])
-def test_ease(fold, queries, spectral_items, monkeypatch):
-    monkeypatch.setattr(ease, "SPECTRAL_ITEMS", spectral_items)
+@pytest.mark.parametrize("shared_items", [0, 5000])
+def test_ease(fold, queries, shared_items, monkeypatch):
+    monkeypatch.setattr(ease, "SHARED_ITEMS", shared_items)
     x = fold.train.positives.toarray().astype(float)
     p = np.linalg.inv(x.T @ x + 5 * np.eye(x.shape[1]))
     expected = queries.positives @ (np.eye(len(p)) - p / p.diagonal())

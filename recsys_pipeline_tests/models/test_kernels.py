@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, random_array
 
-from recsys_pipeline.models import (
+from recsys_pipeline.models.families import random
+from recsys_pipeline.models.families.two_stage import candidates, gathering
+from recsys_pipeline.models.kernels import (
     als_solver,
     gram,
     neighbours,
     products,
-    random,
     selection,
     session_votes,
     slim_solver,
     sparse_scores,
 )
-from recsys_pipeline.models.sparse_scores import parts
-from recsys_pipeline.models.two_stage import candidates, gathering
+from recsys_pipeline.models.kernels.sparse_scores import parts
 from recsys_pipeline.sweep import validity
 from recsys_pipeline_tests.support import ONE_FOLD, build_fold, planted_log
 

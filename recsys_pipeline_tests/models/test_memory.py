@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys_pipeline.models.base import Size
+from recsys_pipeline.models.core.base import Size
 from recsys_pipeline.models.registry import FAMILIES
 from recsys_pipeline.splits.training import Training
 from recsys_pipeline.sweep.variants import Variant
 from recsys_pipeline_tests.support import POPULAR, build_fold, day
+
+pytestmark = pytest.mark.slow
 
 USERS, ITEMS, EVENTS = 1500, 1000, 15_000
 ITEM_TABLE = '[items]\npath = "items.csv"\ncolumns = { item = "item_id", text = "text" }\n'

@@ -4,16 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.models.registry import FAMILIES
+from recsys_pipeline.models.core.lists import recommend
 from recsys_pipeline.sweep.variants import Variant
-from recsys_pipeline_tests.support import COLUMNS, ONE_FOLD, POPULAR, build_fold, day
+from recsys_pipeline_tests.support import COLUMNS, ONE_FOLD, POPULAR, build_fold, day, families_to_test
 
 CUTOFF = day(28)
 ITEMS = [f"i{number:02}" for number in range(40)]
 ITEM_TABLE = '[items]\npath = "items.csv"\ncolumns = { item = "item_id", categories = "group" }\n'
 SHORT_FIT = {"epochs": 1, "trees": 10}
-LEARNERS = [family for family in FAMILIES["recommender"] if family != "lists"]  # outside lists learn nothing here
 
 
 def shop_log():
@@ -60,7 +58,7 @@ def lists_by_query(fold, family):
     }
 
 
-@pytest.mark.parametrize("family", LEARNERS)
+@pytest.mark.parametrize("family", families_to_test())
 def test_another_future_changes_no_list(family, folds):
     first, second = (lists_by_query(fold, family) for fold in folds)
     assert len(second) > len(first) >= 40

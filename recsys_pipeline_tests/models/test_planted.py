@@ -8,9 +8,10 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import ElasticNet
 
 from recsys_pipeline.metrics.targets import Targets
-from recsys_pipeline.models import products, slim, sparse_scores
-from recsys_pipeline.models.als import Als
-from recsys_pipeline.models.lists import recommend
+from recsys_pipeline.models.core.lists import recommend
+from recsys_pipeline.models.families import slim
+from recsys_pipeline.models.families.als import Als
+from recsys_pipeline.models.kernels import products, sparse_scores
 from recsys_pipeline.models.registry import FAMILIES, family_class
 from recsys_pipeline_tests.support import ONE_FOLD, build_fold, day, fit, planted_log
 
@@ -27,7 +28,9 @@ def recall(fold, k, family, **params):
 def fold_of_sets(folder, liked, wanted):
     """Users with the items that they liked, and the first of them with the item that they want next."""
     rows = [(user, item, day(0)) for user, items in enumerate(liked) for item in items]
-    return build_fold(folder, rows + [(user, item, TEST_DAY) for user, item in enumerate(wanted)])
+    rows += [(user, item, TEST_DAY) for user, item in enumerate(wanted)]
+    # Without an end, so few late rows would be taken for those of wrong clocks.
+    return build_fold(folder, rows, log_keys=f"end = {day(70):%Y-%m-%d}")
 
 
 @pytest.fixture(scope="module")

@@ -35,6 +35,7 @@ def crossed(first, second, size=5000):
     return rows.assign(label=(rows[first] % 2 == rows[second] % 2) ^ (rng.random(size) < 0.05))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["lightgbm", "two_tower", "dcn_v2", "mmoe"])
 def test_a_feature_cross_is_learnt_where_logistic_regression_fails(family):
     rows = crossed("user:age", "item:colour")
@@ -46,6 +47,7 @@ def test_logistic_regression_learns_a_context_that_click_rate_cannot():
     assert auc("logistic", rows, 4000) > 0.95 and auc("click_rate", rows, 4000) == 0.5
 
 
+@pytest.mark.slow
 def test_din_learns_from_history_where_dcn_cannot():
     """Each user likes one item of 0 to 9, and later likes only its partner among 10 to 19."""
     rng, users = np.random.default_rng(0), np.arange(3000)
@@ -57,6 +59,7 @@ def test_din_learns_from_history_where_dcn_cannot():
     assert auc("din", rows, 5500) > 0.9 and auc("dcn_v2", rows, 5500) < 0.65
 
 
+@pytest.mark.slow
 def test_mmoe_learns_two_labels_that_have_nothing_in_common():
     rows = crossed("user:age", "item:colour").assign(**{"label:like": lambda own: own["user:age"] > 1})
     both = chances("mmoe", rows, 4000)[0].network.chances(np.arange(4000, 5000))
@@ -66,6 +69,7 @@ def test_mmoe_learns_two_labels_that_have_nothing_in_common():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["lightgbm", "din"])
 def test_test_labels_change_no_prediction(family):
     rows = crossed("user:age", "item:colour", 1500).assign(

@@ -1,17 +1,15 @@
-import importlib.util
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from recsys_pipeline.metrics.targets import Targets
-from recsys_pipeline.models.lists import recommend
+from recsys_pipeline.models.core.lists import recommend
+from recsys_pipeline.models.kernels.semantic_codes import residual_codes
 from recsys_pipeline.models.neural.sequences import window_batches
-from recsys_pipeline.models.semantic_codes import residual_codes
 from recsys_pipeline.splits.training import Histories
 from recsys_pipeline.study.evaluation import Evaluation
-from recsys_pipeline_tests.support import ONE_FOLD, POPULAR, build_fold, day, fit, needs
+from recsys_pipeline_tests.support import ONE_FOLD, POPULAR, build_fold, day, fit, needs_extra
 
 LAST_OUT = ONE_FOLD + 'protocol = "leave-last-out"\n'
 SMALL = {"factors": 32, "batch_size": 128, "blocks": 1}
@@ -59,16 +57,19 @@ def generator(topics):
     return fit(topics, "semantic_id", **SMALL, codes=12, epochs=10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("negatives", [0, 8])
 def test_sasrec_learns_an_order_that_item_knn_cannot(ring, negatives):
     assert hit_rate(fit(ring, "sasrec", **SMALL, negatives=negatives), ring, 1) > 0.9
     assert hit_rate(fit(ring, "item_knn"), ring, 1) < 0.65
 
 
+@pytest.mark.slow
 def test_bert4rec_learns_that_order_too(ring):
     assert hit_rate(fit(ring, "bert4rec", **SMALL, epochs=25, validation_share=0.1), ring, 1) > 0.9
 
 
+@pytest.mark.slow
 def test_hstu_reads_the_pauses_that_sasrec_cannot(tmp_path):
     """Only the pause between the first two items tells the third. Half of the users show it, and half are asked."""
     rows = []
@@ -81,6 +82,7 @@ def test_hstu_reads_the_pauses_that_sasrec_cannot(tmp_path):
     assert [hit_rate(fit(fold, family, **settings), fold, 1) for family in ("hstu", "sasrec")] == [0.5, 0.25]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["sasrec", "bert4rec", "hstu"])
 def test_sampled_negatives_on_two_threads_repeat_exactly(ring, family):
     first, second = (fit(ring, family, negatives=2048, epochs=1, blocks=1).state() for _ in range(2))
@@ -103,6 +105,7 @@ def test_windows_hold_every_event_with_a_successor_once():
     assert sorted(rows) == [*range(1, 29), 30, 31, 32]
 
 
+@pytest.mark.slow
 def test_a_beam_as_wide_as_the_catalogue_is_exact_and_only_real_items_are_generated(generator):
     with torch.no_grad():
         states = generator.network.final_states(np.array([[0, 12, 24], [5, -1, -1]]))
@@ -116,11 +119,13 @@ def test_a_beam_as_wide_as_the_catalogue_is_exact_and_only_real_items_are_genera
     torch.testing.assert_close(narrow[narrow.isfinite()], exact[narrow.isfinite()], atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_real_codes_beat_shuffled_ones_after_equal_training(topics, generator):
     shuffled = fit(topics, "semantic_id", **SMALL, codes=12, epochs=10, shuffle_codes=True)
     assert hit_rate(generator, topics, 60) > 0.6 > 0.3 > hit_rate(shuffled, topics, 60)
 
 
+@pytest.mark.slow
 def test_the_beam_diagnostic(topics, generator):
     rows = generator.diagnose(topics.queries["catalogue"], targets_of(topics), Evaluation(beam_widths=(2, 720)))["beam"]
     exact, narrow, wide = rows.to_pylist()
@@ -132,6 +137,7 @@ def test_identical_items_get_distinct_codes():
     assert len(np.unique(codes, axis=0)) == 40 and codes.max() < 4
 
 
+@pytest.mark.slow
 def test_logq_restores_the_popular_items_that_in_batch_negatives_punish(tmp_path):
     rng, chances = np.random.default_rng(0), 1 / np.arange(1, 101)
     fold = fold_of(tmp_path, [rng.choice(100, 4, False, chances / chances.sum()) for _ in range(600)])
@@ -139,8 +145,9 @@ def test_logq_restores_the_popular_items_that_in_batch_negatives_punish(tmp_path
     assert corrected > plain + 0.1
 
 
+@pytest.mark.slow
 def test_a_sentence_encoder_knows_what_shares_no_word(tmp_path):
-    needs(importlib.util.find_spec("sentence_transformers"), "the text extra")
+    needs_extra("text")
     fold = fold_of(tmp_path, [[0, 3], [1, 2]], ["a puppy", "an automobile", "a car", "a young dog"])
     assert hit_rate(fit(fold, "content", encoder="sentence-transformers/all-MiniLM-L6-v2"), fold, 1) == 1
     assert len(fit(fold, "semantic_id", encoder="sentence-transformers/all-MiniLM-L6-v2", epochs=1).codes) == 4

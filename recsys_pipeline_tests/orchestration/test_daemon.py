@@ -1,17 +1,19 @@
-"""Against `recsys ui`, which runs Dagster's real webserver and daemon. The tests follow one study's life, in order."""
+"""Against `recsys ui`, which runs Dagster's real webserver and daemon. Each test starts its own."""
 
 import os
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import dagster as dg
 import httpx
 import pytest
 
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.watching import last_seen, watched_versions
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.engine.watching import last_seen, note_seen, watched_versions
 from recsys_pipeline_tests.support import (
+    build,
     day,
     free_port,
     listens,
@@ -22,6 +24,8 @@ from recsys_pipeline_tests.support import (
     wait_for,
     write_study,
 )
+
+pytestmark = pytest.mark.slow
 
 LEAKY, OLDER, FOLD, NEXT = "2024-01-08", "2024-01-15", "2024-01-22", "2024-01-29"
 PATIENCE = 600
@@ -46,7 +50,7 @@ def cut(db, split, period):
 protocols.PROTOCOLS["window"] = cut
 """
 QUICK_BACKFILLS = "from dagster._daemon import controller\ncontroller.DEFAULT_DAEMON_INTERVAL_SECONDS = 3"
-ASSETS = """{ assetNodes { assetKey { path } staleStatus partitionKeys
+ASSETS = """{ assetNodes { assetKey { path } isMaterializable staleStatus partitionKeys
     partitionStats { numMaterialized numPartitions numFailed }
     assetMaterializations(limit: 1) { timestamp }
     metadataEntries { label ... on UrlMetadataEntry { url } } } }"""
@@ -59,9 +63,37 @@ LOCATION = "{ repositoriesOrError { ... on RepositoryConnection { nodes { name l
 
 
 class Live:
-    def __init__(self, study, log, url):
-        self.study, self.log, self.url, self.folder = study, log, url, study.parent
+    """A study of four weeks. Its UI runs from `start` until `stack` closes."""
+
+    def __init__(self, folder, stack):
+        self.folder, self.log, self._stack = folder, planted_log(weeks=5), stack
+        self.study = write_study(
+            folder, self.log[self.log.time < day(28)], rest=SETTINGS + models("popular", "item_knn")
+        )
+        self.edit('"log.csv"', '"log*.csv"')
+
+    def start(self):
+        (self.folder / "sitecustomize.py").write_text(
+            f"import sys\ncommand = ' '.join(sys.orig_argv)\nif 'multiprocessing' in command:\n    exec({PLANTS_A_LEAK!r})\n"
+            f"if 'dagster._daemon' in command:\n    exec({QUICK_BACKFILLS!r})"
+        )
+        port, paths = free_port(), os.pathsep.join(filter(None, [str(self.folder), os.environ.get("PYTHONPATH")]))
+        command = [sys.executable, "-m", "recsys_pipeline", "ui", self.study, "--port", port]
+        self._stack.enter_context(running(*command, env=os.environ | {"PYTHONPATH": paths}, stdout=subprocess.DEVNULL))
+        wait_for(lambda: listens(port), PATIENCE)
+        self.url = f"http://127.0.0.1:{port}/graphql"
         self.instance = dg.DagsterInstance.from_config(str(self.project.store.root / "dagster"))
+
+    def edit(self, old, new):
+        self.study.write_text(self.study.read_text().replace(old, new))
+
+    def add_a_week(self):
+        self.log[self.log.time >= day(28)].to_csv(self.folder / "log-new.csv", index=False)
+
+    def materialize_all(self):
+        return self.backfill(
+            [name for name, node in self.assets().items() if node["isMaterializable"]], allPartitions=True
+        )
 
     @property
     def project(self):
@@ -79,7 +111,8 @@ class Live:
     def backfill(self, names, **range_or_all):
         launched = self.ask(BACKFILL, params={"assetSelection": [{"path": [name]} for name in names], **range_or_all})
         assert "backfillId" in launched, launched
-        wait_for(lambda: self.ask(STATUS, id=launched["backfillId"])["status"].startswith("COMPLETED"), PATIENCE, 2)
+        wait_for(lambda: self.ask(STATUS, id=launched["backfillId"])["status"] != "REQUESTED", PATIENCE, 2)
+        return self.ask(STATUS, id=launched["backfillId"])["status"]
 
     def marks(self):
         """The assets that the graph does not show as plain green."""
@@ -114,61 +147,71 @@ class Live:
         wait_for(lambda: self.started_by(kind, name)[0].is_finished, PATIENCE, 1)
 
 
-@pytest.fixture(scope="module")
-def live(tmp_path_factory):
-    folder, log, port = tmp_path_factory.mktemp("live"), planted_log(weeks=5), free_port()
-    study = write_study(folder, log[log.time < day(28)], rest=SETTINGS + models("popular", "item_knn"))
-    study.write_text(study.read_text().replace('"log.csv"', '"log*.csv"'))
-    (folder / "sitecustomize.py").write_text(
-        f"import sys\ncommand = ' '.join(sys.orig_argv)\nif 'multiprocessing' in command:\n    exec({PLANTS_A_LEAK!r})\n"
-        f"if 'dagster._daemon' in command:\n    exec({QUICK_BACKFILLS!r})"
-    )
-    command = [sys.executable, "-m", "recsys_pipeline", "ui", study, "--port", port]
-    paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
-    with running(*command, env=os.environ | {"PYTHONPATH": paths}, stdout=subprocess.DEVNULL):
-        wait_for(lambda: listens(port), PATIENCE)
-        yield Live(study, log, f"http://127.0.0.1:{port}/graphql")
+@pytest.fixture
+def live(tmp_path):
+    with ExitStack() as stack:
+        yield Live(tmp_path, stack)
 
 
-def test_materialize_all_on_an_empty_store_ends_with_a_report_and_trains_the_studys_folds_alone(live):
-    live.backfill(live.assets(), allPartitions=True)
+def test_materialize_all_on_an_empty_store_gives_a_report_although_a_fold_leaks(live):
+    live.edit("folds = 1", "folds = 3")
+    live.start()
+    assert live.materialize_all() == "COMPLETED_FAILED"
     (link,) = [entry["url"] for entry in live.assets()["report"]["metadataEntries"] if "url" in entry]
-    assert "item_knn" in httpx.get(link, trust_env=False).text
-    assert live.project.store.keys("trained_variants") == [FOLD] and live.marks() == {}
+    assert "The split leaks" in httpx.get(link, trust_env=False).text
+    assert live.project.store.keys("trained_variants") == [OLDER, FOLD]
+    assert live.marks() == dict.fromkeys(["folds", "trained_variants", "recommendations", "metrics"], "failed")
+
+
+def test_materialize_all_passes_over_a_fold_that_the_log_has_lost(live):
+    live.add_a_week()
+    build(live.study)
+    live.start()
+    (live.folder / "log-new.csv").unlink()
+    wait_for(lambda: live.marks().get("verdict") == "unsynced", PATIENCE, 2)
+    assert live.assets()["metrics"]["partitionKeys"] == [NEXT] and live.materialize_all() == "COMPLETED_SUCCESS"
+    assert select(live.project, "SELECT DISTINCT fold FROM leaderboard_folds") == [(FOLD,)]
+    wait_for(lambda: live.assets()["metrics"]["partitionKeys"] == [FOLD], PATIENCE, 2)
+    assert live.marks() == {}
 
 
 def test_a_study_edit_and_a_new_week_reach_the_leaderboard_and_the_partitions_unaided(live):
-    live.log[live.log.time >= day(28)].to_csv(live.folder / "log-new.csv", index=False)
-    live.study.write_text(
-        live.study.read_text().replace("watch =", f"backfill_from = {LEAKY}\nwatch =") + models("ease")
-    )
+    build(live.study)
+    live.start()
+    live.add_a_week()
+    live.edit('"item_knn"', '"item_knn", "ease"')
     live.switch_on("sensor", "new_log_files")
     live.wait_for_update("sensor", "new_log_files")
     assert select(live.project, "SELECT fold FROM leaderboard_folds WHERE variant = 'ease'") == [(NEXT,)]
-    wait_for(lambda: live.assets()["metrics"]["partitionKeys"] == [LEAKY, OLDER, FOLD, NEXT], PATIENCE, 2)
-    assert set(live.marks().values()) == {"missing"}  # the two folds that are offered
+    wait_for(lambda: live.assets()["metrics"]["partitionKeys"] == [FOLD, NEXT], PATIENCE, 2)
+    assert live.marks() == {}
 
 
 def test_one_backfill_goes_from_raw_events_to_history_and_refuses_the_leaky_fold(live):
+    live.edit("watch =", f"backfill_from = {LEAKY}\nwatch =")
+    build(live.study)
+    live.start()
+    assert live.marks()["metrics"] == "missing"  # the two folds that are offered
     names = ["raw_events", "sessions", "folds", "trained_variants", "recommendations", "metrics"]
     live.backfill(names, partitionNames=[LEAKY, OLDER])
-    assert select(live.project, "SELECT DISTINCT fold FROM history ORDER BY fold") == [(OLDER,), (FOLD,), (NEXT,)]
+    assert select(live.project, "SELECT DISTINCT fold FROM history ORDER BY fold") == [(OLDER,), (FOLD,)]
     assert not live.project.store.manifest("trained_variants", LEAKY) and live.marks()["folds"] == "failed"
     assert "The split leaks" in live.project.require("_failures", f"folds.{LEAKY}").warnings[0]
-    live.wait_for_update("sensor", "new_log_files")
 
 
 def test_online_results_start_a_run(live):
+    note_seen(build(live.study), watched_versions(live.project))
+    live.start()
     live.switch_on("sensor", "new_online_results")
-    (live.folder / "online.csv").write_text("variant,value\npopular,1\nitem_knn,2\n")
+    (live.folder / "online.csv").write_text("variant,users,conversions\npopular,20000,400\nitem_knn,20000,800\n")
     live.wait_for_update("sensor", "new_online_results")
-    assert select(live.project, "SELECT verdict FROM alignment") == [("insufficient",)]
+    assert select(live.project, "SELECT DISTINCT variant FROM experiments") == [("item_knn",)]
 
 
 def test_the_schedule_starts_a_run_and_what_it_withdraws_is_not_green(live):
-    for state in live.instance.all_instigator_state():
-        live.instance.stop_sensor(state.instigator_origin_id, state.selector_id, None)
-    live.study.write_text(live.study.read_text().replace("min_known_queries = 1", "min_known_queries = 9999"))
+    build(live.study)
+    live.start()
+    live.edit("min_known_queries = 1", "min_known_queries = 9999")
     live.switch_on("schedule", "weekly_update")
     # As if it had been switched on before last Monday, whose tick the daemon then makes up for.
     (state,) = [state for state in live.instance.all_instigator_state() if state.instigator_name == "weekly_update"]

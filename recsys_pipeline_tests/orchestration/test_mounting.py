@@ -5,18 +5,17 @@ import pytest
 
 from recsys_pipeline import StudyComponent, StudyResource, UserError, study_definitions
 from recsys_pipeline.orchestration.runs import QUIET
-from recsys_pipeline.report import page
 from recsys_pipeline_tests.support import models, planted_log, write_study
 
 # Both studies have a module of this name, and each must get its own.
-MODEL = """from recsys_pipeline.models.{module} import {name}
+MODEL = """from recsys_pipeline.models.families.{module} import {name}
 class Mine({name}):
     pass
 """
 
 
-def test_two_studies_join_a_host_and_leave_its_state_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "build_page", lambda results: results.title)
+@pytest.mark.slow
+def test_two_studies_join_a_host_and_leave_its_state_alone(tmp_path):
     for name, family in (
         ("shop", {"module": "ease", "name": "Ease"}),
         ("films", {"module": "popular", "name": "Popular"}),
@@ -51,7 +50,10 @@ def test_two_studies_join_a_host_and_leave_its_state_alone(tmp_path, monkeypatch
     definitions = deployment()
     dg.Definitions.validate_loadable(definitions)
     graph = definitions.resolve_asset_graph()
-    assert graph.get(dg.AssetKey(["films", "log_files"])).parent_keys == {orders.key}
+    assert graph.get(dg.AssetKey(["films", "log_files"])).parent_keys == {
+        orders.key,
+        dg.AssetKey(["films", "study_inputs"]),
+    }
     with dg.instance_for_test() as instance:
         instance.add_dynamic_partitions("weeks", ["mine"])
         instance.add_dynamic_partitions("folds", ["mine too"])

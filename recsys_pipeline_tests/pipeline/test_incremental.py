@@ -4,12 +4,13 @@ import os
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline import parsing
 from recsys_pipeline.pipeline.cleaning import clean_store
-from recsys_pipeline.pipeline.dry_run import planned_steps
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.pipeline.engine.dry_run import planned_steps
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results import parsed_files as parsing
+from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline.sql import connect, reader, scalar
 from recsys_pipeline_tests.support import build, day, models, planted_log, results, write_study
 
@@ -29,18 +30,19 @@ def fits(study, added=""):
 
 def test_only_what_changed_is_fitted(study):
     os.utime(study.with_name("log.csv"), (0, 0))
-    assert "leaderboard" not in {step.stage.name for step in Planner(Project(study)).plan()}
+    assert "leaderboard" not in {step.stage.name for step in Planner(Project(study), GRAPH).plan()}
     assert fits(study) == 0
     assert fits(study, models("ease")) == 3
     assert fits(study, "[evaluation]\nk = [7, 25]\niqr_coefs = [0.3]\n") == 0
 
 
+@pytest.mark.slow
 def test_a_late_row_refits_only_the_folds_that_it_reaches(study, monkeypatch):
     parsed, parse = [], parsing.parse_together
     monkeypatch.setattr(parsing, "parse_together", lambda *own: parsed.extend(own[1]) or parse(*own))
     study.with_name("log-late.csv").write_text(f"user_id,item_id,time\nu1,g2-03,{day(16)}\n")
     before = results(Project(study))
-    steps = {row["asset"]: row for row in planned_steps(Project(study)).to_pylist()}
+    steps = {row["asset"]: row for row in planned_steps(Project(study), GRAPH).to_pylist()}
     assert steps["raw_events"]["partitions"] == "2024-01-15" and steps["trained_variants"]["gb"] is not None
     assert results(Project(study)) == before
     assert fits(study) == 2
@@ -58,6 +60,7 @@ def test_a_damaged_file_is_never_read_and_is_rebuilt(study):
     assert results(build(study, "leaderboard")) == before
 
 
+@pytest.mark.slow
 def test_clean_frees_a_removed_variant_and_keeps_the_rest(study):
     text, before = study.read_text(), results(Project(study))
     fits(study, models("als"))

@@ -6,9 +6,9 @@ import pytest
 
 from recsys_pipeline.cli.summary import decision_summary
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.context import Context
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline.pipeline.stages.impressions import _check_kept_apart
-from recsys_pipeline.pipeline.tasks import trial_counts
 from recsys_pipeline.simulation.files import numbers_of
 from recsys_pipeline.simulation.tastes import TasteWorld
 from recsys_pipeline_tests.support import (
@@ -93,6 +93,7 @@ family = "popular"
         build(study)
 
 
+@pytest.mark.slow
 def test_the_rule_against_repeats_says_what_it_removed(tmp_path):
     rows = [(user, item, day(at)) for user in "pq" for item, at in [("a", 0), ("b", 1), ("a", 8), (user, 13)]]
     (tmp_path / "lists.csv").write_text("user_id,item_id,rank\np,a,1\nq,a,1\nq,b,2\n")
@@ -112,12 +113,14 @@ def test_without_repeats_a_sessions_viewed_item_is_no_target(tmp_path):
     assert select(project, "SELECT item_id, repeat_targets FROM targets, folds") == [("b", 1)]
 
 
+@pytest.mark.slow
 def test_the_logs_revenue_is_summed_for_each_target(tmp_path):
     rows = [("p", "a", day(0), 1), ("q", "a", day(8), 2.5), ("q", "a", day(9), 4), ("q", "b", day(13), 100)]
     project = build(write_study(tmp_path, rows, columns=COLUMNS | {"revenue": "paid"}), "metrics")
     assert select(project, "SELECT DISTINCT value FROM metrics WHERE metric = 'revenue' AND view = 'full'") == [(6.5,)]
 
 
+@pytest.mark.slow
 def test_rows_without_a_time_judge_each_user_once_and_never_in_both_roles(tmp_path):
     log = planted_log(100, weeks=6)
     drawn = log.groupby("user_id").tail(1).assign(item_id=lambda rows: rows.item_id.str[:3] + "new")
@@ -163,6 +166,7 @@ def test_impressions_estimate_the_true_rate_and_can_be_the_objective(shop):
     assert "The objective rests on propensities." in sentences(project)
 
 
+@pytest.mark.slow
 def test_impressions_change_no_list_and_a_click_can_come_from_the_log(shop, tmp_path):
     _, clicks, project = shop
     shown = SHOWN.replace("impressions.parquet", str(project.study_path.with_name("impressions.parquet")))
@@ -187,6 +191,7 @@ def test_impressions_change_no_list_and_a_click_can_come_from_the_log(shop, tmp_
     assert not _check_kept_apart(Context(plain), fold).passed
 
 
+@pytest.mark.slow
 def test_ignored_rows_of_a_log_are_impressions_and_no_seen_items(tmp_path):
     rows = [
         ("p", "a", day(0), 1),

@@ -17,20 +17,25 @@ from recsys_pipeline.cli.main import app
 from recsys_pipeline_tests.support import ROOT, recsys
 
 HERE = Path(__file__).parent
+RELEASES = ["8801b68", "c6c54d6"]
 EARLIER_FOLD = "2024-01-15"
 
 
-def test_a_program_written_against_the_release_still_works(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_program_written_against_a_release_still_works(tmp_path, release):
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(
-        [sys.executable, HERE / "released_program.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [sys.executable, HERE / f"program_{release}.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
 
 
-@pytest.fixture
-def released(tmp_path):
-    with tarfile.open(HERE / "format-1.tar.xz") as archive:
+@pytest.fixture(
+    params=[pytest.param(release, marks=() if release == RELEASES[-1] else pytest.mark.slow) for release in RELEASES]
+)
+def released(tmp_path, request):
+    with tarfile.open(HERE / f"store-{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
 
@@ -65,9 +70,10 @@ def test_every_table_of_a_released_store_reads_as_it_did(released):
         assert done.stdout == path.read_text(), path.stem
 
 
+@pytest.mark.slow
 def test_a_run_on_a_released_store_keeps_its_earlier_fold_its_seal_and_dagsters_history(released):
     runs, folds = run_ids(released)
-    assert len(runs) > 5 and EARLIER_FOLD in folds
+    assert len(runs) >= 3 and EARLIER_FOLD in folds
     done = command(released, "run", "--json")
     assert done.returncode == 0 and json.loads(done.stdout)["failed"] == 0, done.stderr
     assert command(released, "clean").returncode == 0
@@ -80,3 +86,6 @@ def test_a_run_on_a_released_store_keeps_its_earlier_fold_its_seal_and_dagsters_
     assert "cannot be frozen again" in command(released, "freeze").stderr
     later_runs, later_folds = run_ids(released)
     assert runs < later_runs and folds <= later_folds
+    if (released / "results.csv").exists():
+        assert table(released, "SELECT DISTINCT variant FROM experiments").variant.tolist() == ["item_knn"]
+        assert set(table(released, "FROM export").user_id) == set(expected(released, "export").user_id)

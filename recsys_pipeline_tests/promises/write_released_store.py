@@ -1,16 +1,20 @@
-"""Writes the archive of a store for a new format: `python write_released_store.py FOLDER ARCHIVE`.
+"""Writes the archive of a release's store: `python write_released_store.py FOLDER store-COMMIT.tar.xz`.
 
-Run it with the release that introduces the format, and commit the archive. `format-1.tar.xz` is from 8801b68.
-The store has an earlier fold in its history and an opened seal. `expected/` holds every table as that release gave it.
+Run it with that release, and commit the archive. The store records FOLDER, so choose one that says nothing about you.
+It has an earlier fold, an opened seal, online results and an export. `expected/` holds every table as that release gave it.
 """
 
 import os
 import random
-import subprocess
+import socket
 import sys
 import tarfile
 from datetime import datetime, timedelta
 from pathlib import Path
+
+from typer.testing import CliRunner
+
+from recsys_pipeline.cli.main import app
 
 STUDY = """hypotheses = ["item_knn beats popular"]
 [log]
@@ -23,6 +27,13 @@ min_known_queries = 5
 [evaluation]
 k = [3]
 iqr_coefs = [1.5]
+[verdict]
+baseline = "popular"
+[online]
+path = "results.csv"
+[export]
+k = 2
+similar = true
 [[models]]
 family = ["popular", "item_knn"]
 [[models]]
@@ -32,8 +43,11 @@ factors = 2
 
 
 def recsys(*arguments):
-    command = [sys.executable, "-m", "recsys_pipeline", arguments[0], "study.toml", *arguments[1:], "--store", "store"]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = CliRunner().invoke(
+        app, [arguments[0], "study.toml", *arguments[1:], "--store", "store"], catch_exceptions=False
+    )
+    assert done.exit_code == 0, done.stderr
+    return done.stdout
 
 
 def anonymous(member):
@@ -42,6 +56,7 @@ def anonymous(member):
 
 
 if __name__ == "__main__":
+    socket.gethostname = lambda: "shop"  # Dagster's runs record it
     archive = Path(sys.argv[2]).absolute()
     Path(sys.argv[1], "expected").mkdir(parents=True)
     os.chdir(sys.argv[1])
@@ -57,6 +72,7 @@ if __name__ == "__main__":
         Path(name).write_text("user_id,item_id,time\n" + "".join(lines))
         recsys("run")
     recsys("freeze")
+    Path("results.csv").write_text("variant,users,conversions\npopular,20000,400\nitem_knn,20000,800\n")
     recsys("run")
     for table in recsys("query", "SHOW TABLES", "--history").split()[1:]:
         Path("expected", f"{table}.csv").write_text(recsys("query", f"FROM {table} ORDER BY ALL", "--history"))

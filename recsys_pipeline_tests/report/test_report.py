@@ -1,28 +1,22 @@
 import csv
 import io
 import re
-import shutil
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from recsys_pipeline.metrics.engine import hit_metrics, per_query
-from recsys_pipeline.metrics.targets import Targets
-from recsys_pipeline.metrics.views import full_view
+from recsys_pipeline import evaluate
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.report import show_report
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.report import show_report
 from recsys_pipeline.report.blocks import as_csv
-from recsys_pipeline.report.standalone import standalone_report
-from recsys_pipeline.study.evaluation import Objective
-from recsys_pipeline.verdict.conclusion import conclude
-from recsys_pipeline.verdict.leaderboard import Evidence, SeedGroups
-from recsys_pipeline.verdict.query_values import QueryValues
-from recsys_pipeline_tests.support import COLUMNS, build, models, needs, planted_log, write_study
+from recsys_pipeline_tests.report.browser import drawn, tap
+from recsys_pipeline_tests.support import COLUMNS, build, models, planted_log, write_study
+
+pytestmark = pytest.mark.slow
 
 TITLES = ["</script><b>x</b>", "=1+1", "Привет", "你好 {{ 1 + 1 }}"]
 REST = """[items]
@@ -54,9 +48,8 @@ def write_report(folder, users=120):
     )
     log.assign(item_id=log.item_id[::-1].to_numpy()).to_csv(folder / "random.csv", index=False)
     (folder / "online.csv").write_text("variant,value\npopular,1\nitem_knn,3\nrandom,2\n")
-    study.write_text(
-        study.read_text() + models("popular", "random", "item_knn", "content") + models("lists", path="theirs.csv")
-    )
+    theirs = models("lists", path="theirs.csv", made_at="2024-01-01", trusted=True)
+    study.write_text(study.read_text() + models("popular", "random", "item_knn", "content") + theirs)
     return show_report(build(study))
 
 
@@ -66,19 +59,10 @@ def report(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(report):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=needs(shutil.which("chromium"), "Chromium"), args=["--disable-background-networking"]
-        )
-        page, problems = browser.new_context(offline=True).new_page(), []
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: request.url.startswith("http") and problems.append(request.url))
-        page.goto(report.as_uri())
-        page.wait_for_function("() => !document.querySelector('[data-drawn=started]')")
-        yield page
-        assert problems == []
+def page(visit, report):
+    page = visit(report)
+    page.locator("section > details").evaluate_all("sections => sections.forEach(section => section.open = true)")
+    return drawn(page)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +85,7 @@ def test_a_menu_changes_its_chart(page, section, menu, choice):
     assert "NaN" not in figure.locator("svg").inner_html()
 
 
-@pytest.mark.parametrize("section", ["leaderboard", "online-agreement", "inspect-a-user", "relevance-threshold"])
+@pytest.mark.parametrize("section", ["leaderboard", "online-agreement", "relevance-threshold"])
 def test_a_switch_shows_another_panel(page, section):
     shown = page.locator(f"#{section} .panel:visible")
     before = shown.inner_html()
@@ -120,19 +104,28 @@ def test_the_leaderboard_sorts(page):
 def test_the_leaderboard_filters_by_family_and_names_its_file(page):
     page.locator("#leaderboard .switch > label select").select_option(index=0)
     page.locator("#leaderboard .filter select:visible").select_option("popular")
-    assert page.locator("#leaderboard td.stays:visible").all_inner_texts() == ["popular"]
-    assert page.locator("#leaderboard a[download]").get_attribute("download") == "study-recommender-leaderboard.csv"
+    assert page.locator("#leaderboard td.stays:visible").all_inner_texts() == ["popular baseline"]
+    assert (
+        page.locator("#leaderboard a[download]:visible").get_attribute("download")
+        == "study-recommender-leaderboard.csv"
+    )
     page.locator("#leaderboard .filter select:visible").select_option(index=0)
 
 
 def test_the_page_opens_with_the_decision_and_links_its_terms(page):
-    assert 2 <= page.locator("#verdict .lead, #verdict .opening").count() <= 4
-    assert "lift over the baseline" in page.locator("#verdict svg").first.text_content()
+    assert page.locator("#verdict dt").all_inner_texts()[:3] == ["Task", "Gain", "How sure"]
+    assert "lift over popular (baseline)" in page.locator("#verdict svg").first.text_content()
     links = page.locator("a.term").evaluate_all("links => links.map(link => link.hash)")
     assert "#term-lift" in links and all(page.locator(link).count() == 1 for link in set(links))
 
 
-def test_after_back_the_panel_follows_its_menu(page, report):
+@pytest.fixture
+def inspector(visit, report):
+    return visit(report.with_name("inspector.html"))
+
+
+def test_after_back_the_panel_follows_its_menu(inspector):
+    page = inspector
     page.locator("#inspect-a-user select").select_option(index=3)
     before = page.locator("#inspect-a-user .panel:visible").inner_html()
     page.goto("about:blank")
@@ -161,6 +154,11 @@ def test_the_coefficient_is_in_the_axis_title_and_its_menu_is_off_where_it_does_
     expect(page.locator("select[name=y_coef]")).to_be_disabled()
 
 
+def test_a_winner_without_debiasing_is_called_so(page):
+    assert page.locator("#exposure p", has_text="test picks").count()
+    assert not page.locator("#exposure p", has_text="test picks").filter(has_not_text="without debiasing").count()
+
+
 def test_the_places_follow_the_compare_menu(page):
     places = page.locator("#exposure .panel:visible table").last
     before = places.element_handle()
@@ -168,37 +166,31 @@ def test_the_places_follow_the_compare_menu(page):
     assert "logged\trandom" in places.inner_text() and not before.is_visible()
 
 
-def test_the_inspector_starts_with_a_hit_and_parts_liked_from_seen(page):
-    panels = page.locator("#inspect-a-user .panel")
+def test_the_inspector_starts_with_a_hit_and_parts_liked_from_seen(inspector):
+    panels = inspector.locator("#inspect-a-user .panel")
     assert panels.first.locator("mark").count() and panels.filter(has_text="Seen but not liked").count()
 
 
-def test_on_a_phone_names_are_whole_stay_in_view_and_answer_a_tap(page, report):
-    phone = page.context.browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True)
-    phone.goto(report.as_uri())
-    phone.wait_for_function("() => !document.querySelector('[data-drawn=started]')")
+def test_on_a_phone_names_are_whole_stay_in_view_and_answer_a_tap(visit, report):
+    phone = visit(report, ["leaderboard", "exposure"], phone=True)
     labels = "".join(phone.locator("#leaderboard .role-axis-label, #exposure .role-axis-label").all_text_contents())
     assert "…" not in labels and "-long" * 9 in labels and phone.evaluate("document.body.scrollWidth") <= 390
     phone.locator("#leaderboard .scroll").first.evaluate("box => box.scrollLeft = 999")
     assert phone.locator("#leaderboard td.stays").first.bounding_box()["x"] >= 0
-    phone.locator("#leaderboard .mark-symbol.role-mark path").first.tap()
+    tap(phone.locator("#leaderboard .mark-symbol.role-mark path").first)
     expect(phone.locator("#vg-tooltip-element")).to_have_class(re.compile("visible"))
 
 
-def test_a_report_needs_no_store():
-    targets = Targets.from_codes(pa.array(map(str, range(50))), pa.array("abc"), np.arange(50), np.arange(50) % 2)
-    lists = {"old": np.full((50, 1), 2, np.int32), "new": np.zeros((50, 1), np.int32)}
-    hits, objective = {name: targets.hits(items) for name, items in lists.items()}, Objective(k=1)
-    metrics = hit_metrics(targets, hits, [full_view(targets)], [1], fold="all", test="logged")
-    values = QueryValues(targets.query_ids, *per_query(targets, [*hits.values()], full_view(targets), "ndcg", 1))
-    evidence = Evidence(SeedGroups(list(lists), [[0], [1]]), {"all": values})
-    assert "A/B test new against old." in standalone_report(
-        "Lists", conclude(objective, evidence, evidence, "old"), metrics
-    )
+def test_a_report_needs_no_store(tmp_path):
+    test = pd.DataFrame({"user_id": range(50), "item_id": ["a", "b"] * 25})
+    lists = {"old": test.assign(item_id="c", rank=1), "new": test.assign(rank=1)}
+    page = evaluate(lists, test, k=1).report(tmp_path / "lists.html", baseline="old").read_text()
+    assert "A/B test new against old." in page and "old scores 0" in page
 
 
-def test_users_text_stays_text_and_absent_sections_are_left_out(page):
-    text = page.locator("main").text_content()
+def test_users_text_stays_text_and_absent_sections_are_left_out(page, inspector):
+    text = inspector.locator("main").text_content()
+    assert not inspector.locator("b").count()
     assert (
         all(title in text for title in TITLES) and not page.locator("b", has_text="x").filter(has_not_text="_").count()
     )
@@ -219,5 +211,6 @@ def test_failed_and_stale_folds_and_failed_variants_are_named(tmp_path):
     assert "folds (2024-01-01) failed known_target_counts" in html and "content failed: no item has any" in html
     study.write_text(study.read_text() + "[evaluation]\nk = 4\n")
     assert (
-        "Fold 2024-01-22 is stale: its trained_variants predate a change" in Planner(Project(study)).fold_problems()[-1]
+        "Fold 2024-01-22 is stale: its trained_variants predate a change"
+        in Planner(Project(study), GRAPH).fold_problems()[-1]
     )

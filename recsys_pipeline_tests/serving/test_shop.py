@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 from fastapi.testclient import TestClient
 
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.service import load_service
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.results.folds import load_fold
+from recsys_pipeline.pipeline.results.serving import load_service
 from recsys_pipeline.pipeline.stages.diagnostics import check_periods
-from recsys_pipeline.pipeline.stages.folds import load_fold
 from recsys_pipeline.serving.app import build_app
 from recsys_pipeline.serving.messages import Request
 from recsys_pipeline.simulation.formats import write_coveo
@@ -48,6 +48,7 @@ def client(shop):
     return TestClient(build_app(load_service(Context(shop), "item_graph")))
 
 
+@pytest.mark.slow
 def test_two_stage_leads_its_sources(shop):
     """A shop this small cannot show its lead over item_graph clear of zero; benchmarks/sessions.py has a larger one."""
     board = frame(shop, "FROM leaderboard").set_index("variant")
@@ -55,6 +56,7 @@ def test_two_stage_leads_its_sources(shop):
     assert board.gap_low["recent_items"] > 0 and board.gap["item_graph"] > 0
 
 
+@pytest.mark.slow
 def test_every_target_is_a_hit_or_is_lost_at_one_stage(shop):
     stages = dict(select(shop, "SELECT stage, targets FROM misses"))
     hits = "SELECT count(*) FROM recommendations JOIN targets USING (query_id, item_id) WHERE variant = 'two_stage' AND rank <= 20"
@@ -64,6 +66,7 @@ def test_every_target_is_a_hit_or_is_lost_at_one_stage(shop):
     assert select(shop, "SELECT targets FROM candidate_recall WHERE source = 'all'")[0][0] > stages["hit"]
 
 
+@pytest.mark.slow
 def test_the_check_notices_history_that_reaches_the_rankers_period(shop):
     periods = shop.table("diagnostics", "training_periods", shop.windows()[0].fold)
     (row,) = periods.to_pylist()
@@ -76,6 +79,7 @@ def test_with_too_few_known_queries_two_stage_says_so(tmp_path):
         fit(build_fold(tmp_path, planted_log(users=12)), "two_stage")
 
 
+@pytest.mark.slow
 def test_a_replay_by_eight_clients_gives_the_batch_lists(shop):
     rows = frame(shop, "FROM replay").set_index("kind")
     assert set(rows.index) == {"all", "known", "unknown", "no event after the query"}
@@ -84,6 +88,7 @@ def test_a_replay_by_eight_clients_gives_the_batch_lists(shop):
     assert all(check.passed for check in shop.require("replay").checks)
 
 
+@pytest.mark.slow
 def test_unknown_items_and_users_get_the_fallback_marked(shop, client):
     answer = client.post("/recommend", json={"user_id": "nobody", "events": [{"item_id": "nothing"}], "k": 3}).json()
     train = load_fold(Context(shop), shop.windows()[0].fold).train
@@ -96,6 +101,7 @@ def test_unknown_items_and_users_get_the_fallback_marked(shop, client):
     )
 
 
+@pytest.mark.slow
 def test_the_values_of_a_request_cost_no_sql(client, monkeypatch):
     monkeypatch.delattr(duckdb, "connect")
     monkeypatch.delattr(duckdb.DuckDBPyConnection, "execute")
@@ -103,6 +109,7 @@ def test_the_values_of_a_request_cost_no_sql(client, monkeypatch):
     assert client.post("/recommend", json={"events": events}).status_code == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "status"),
     [

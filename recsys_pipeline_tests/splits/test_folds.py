@@ -2,7 +2,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from recsys_pipeline.pipeline.planner import CheckError
+from recsys_pipeline.pipeline.engine.planner import CheckError
 from recsys_pipeline.splits.calendar import week_partitions
 from recsys_pipeline_tests.support import (
     COLUMNS,

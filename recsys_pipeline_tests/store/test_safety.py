@@ -1,11 +1,11 @@
 import errno
 import json
+import math
 import os
 import random
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from recsys_pipeline.cli.main import main
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.store.manifest import Manifest
 from recsys_pipeline.store.store import Store
 from recsys_pipeline_tests.support import (
@@ -24,7 +24,6 @@ from recsys_pipeline_tests.support import (
     recsys,
     results,
     running,
-    wait_for,
     write_study,
 )
 
@@ -50,33 +49,55 @@ for round in range(100):
     content = f"{sys.argv[2]} {round} ".encode() * 100
     store.publish("sessions", "week", Manifest(blobs={"rows": store.write_bytes("events", content, ".txt")}))
 """
+# The command, which is killed with its workers just before its nth file would be put in place.
+DOOMED = """
+import itertools, os, signal, sys
+from recsys_pipeline.cli.main import main
+
+renames, fatal = itertools.count(1), int(sys.argv.pop(1))
+
+def count(event, arguments):
+    if event == "os.rename" and str(arguments[1]).startswith(sys.argv[-1]) and next(renames) == fatal:
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(count)
+try:
+    main()
+finally:
+    print(next(renames) - 1)
+"""
+
+
+def doomed_run(study, store, fatal):
+    """Its exit status, and how many files it put in place if it lived."""
+    command = [sys.executable, "-c", DOOMED, fatal, "run", study, "--store", store]
+    with running(*command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+        printed = run.stdout.read().split()
+        return run.wait(), int(printed[-1]) if printed else None
 
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    """A study, its tables, and how long it runs once its store exists."""
+    """A study, its tables, and how many files a run puts in place."""
     study = write_study(
         tmp_path_factory.mktemp("clean"), planted_log(), split="folds = 2", rest=models("popular", "als", "ease")
     )
-    assert recsys("run", study).returncode == 0
-    root = Project(study).store.root
-    return (
-        study,
-        results(Project(study)),
-        (root / "report.html").stat().st_mtime - (root / "store.json").stat().st_mtime,
-    )
+    status, renames = doomed_run(study, Project(study).store.root, 0)
+    assert status == 0
+    return study, results(Project(study)), renames
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_at_any_moment_loses_nothing(clean, tmp_path, seed):
-    study, expected, seconds = clean
-    with running(sys.executable, "-m", "recsys_pipeline", "run", study, "--store", tmp_path, stderr=subprocess.DEVNULL):
-        wait_for((tmp_path / "store.json").exists)
-        time.sleep(seconds * (seed + random.Random(seed).random()) / KILLS)
+    study, expected, renames = clean
+    fatal = math.ceil(renames * (seed + random.Random(seed).random()) / KILLS)
+    assert doomed_run(study, tmp_path, fatal)[0] == -signal.SIGKILL
     assert recsys("run", study, "--store", tmp_path).returncode == 0
     assert results(Project(study, tmp_path)) == expected
 
 
+@pytest.mark.slow
 def test_two_runs_on_one_store_fit_each_variant_once(clean, tmp_path):
     study, expected, _ = clean
     with ThreadPoolExecutor() as pool:
@@ -85,6 +106,7 @@ def test_two_runs_on_one_store_fit_each_variant_once(clean, tmp_path):
     assert results(Project(study, tmp_path)) == expected
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_message_and_the_next_run_carries_on(clean, tmp_path, monkeypatch, capsys):
     study, expected, _ = clean
     keep = Store._keep
@@ -119,6 +141,7 @@ def test_a_reader_sees_whole_results_while_four_processes_write_at_once(tmp_path
     assert len(list(groupby(authors))) > 5  # writers that took turns would give five stretches at most
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_run_with_one_line_and_a_log_file_shows_progress_before_that(clean, tmp_path):
     command = [sys.executable, "-m", "recsys_pipeline", "run", clean[0], "--store", tmp_path]
     interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

@@ -4,20 +4,19 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline_tests.postgres import postgresql
 from recsys_pipeline_tests.support import (
     build,
     free_port,
     listens,
     models,
-    needs,
+    needs_extra,
     planted_log,
     recsys,
     results,
@@ -25,6 +24,8 @@ from recsys_pipeline_tests.support import (
     wait_for,
     write_study,
 )
+
+pytestmark = pytest.mark.slow
 
 BIN = Path(sys.executable).parent
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -38,7 +39,7 @@ def local(tmp_path_factory):
 
 
 def test_dask_gives_the_local_tables_although_a_worker_is_killed(local, tmp_path):
-    needs(find_spec("distributed"), "the dask extra")
+    needs_extra("dask")
     from distributed import Client
 
     address = f"tcp://127.0.0.1:{(port := free_port())}"
@@ -60,11 +61,11 @@ def test_dask_gives_the_local_tables_although_a_worker_is_killed(local, tmp_path
 
 
 def test_dagsters_storage_may_be_on_postgresql(local, tmp_path):
-    needs(find_spec("dagster_postgres"), "the postgres extra")
+    needs_extra("postgres")
     import psycopg2
 
     with postgresql() as url:
-        run = recsys("run", local[0], "--store", tmp_path, RECSYS_POSTGRES_URL=url)
+        run = recsys("run", local[0], "--store", tmp_path, RECSYS_POSTGRES_URL=url.replace("@", ":50%25off@"))
         assert run.returncode == 0, run.stderr
         with psycopg2.connect(url) as connection, connection.cursor() as cursor:
             cursor.execute("SELECT DISTINCT status FROM runs")

@@ -7,10 +7,10 @@ import pytest
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.pipeline.cleaning import clean_store
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.pipeline.queries import query_tables
-from recsys_pipeline.pipeline.stages.report import show_report
-from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.pipeline.results.report import show_report
+from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline.report import page
 from recsys_pipeline_tests.support import build, models, planted_log, write_study
 
@@ -85,6 +85,7 @@ def test_stale_and_partial_answers_say_so(project):
     assert "partial: the store lacks sessions for 2024-01-08" in doubts(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [lambda marker: marker.write_text(""), lambda marker: marker.unlink()])
 def test_a_store_outlives_its_marker(project, harm):
     harm(project.store.root / "store.json")

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.choices import CHOICES
+from recsys_pipeline.pipeline.engine.choices import CHOICES
 from recsys_pipeline.study.study import load_study
 from recsys_pipeline_tests.support import write_study
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.recommenders import load_lists, load_model
+from recsys_pipeline.models.core.lists import recommend
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.results.folds import load_fold
+from recsys_pipeline.pipeline.results.lists import load_lists
+from recsys_pipeline.pipeline.results.trials import load_model
 from recsys_pipeline.study.study import load_study
 from recsys_pipeline.sweep.search import model_versions
 from recsys_pipeline.sweep.variants import Variant

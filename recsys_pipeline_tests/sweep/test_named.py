@@ -10,8 +10,9 @@ from recsys_pipeline.api.drafting import draft_study
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.store.store import Store
 from recsys_pipeline.study.study import load_study
+from recsys_pipeline.sweep.grids import study_variants
 from recsys_pipeline.sweep.named import SWEEPS, sweep_warnings
-from recsys_pipeline.sweep.variants import study_variants
+from recsys_pipeline.sweep.simple_rules import untried_rules
 from recsys_pipeline_tests.support import day, write_study
 
 UNTIMED = {"split": 'protocol = "untimed"', "columns": {"user": "user_id", "item": "item_id"}}
@@ -24,9 +25,12 @@ def study_of(folder, sweep, **options):
 @pytest.mark.parametrize("repeats", ["true", "false"])
 @pytest.mark.parametrize("sweep", SWEEPS)
 def test_a_sweep_has_its_size_and_fits_nothing_unseen(tmp_path, sweep, repeats):
-    study = study_of(tmp_path, sweep, split=f"repeats = {repeats}")
+    split = 'protocol = "item-page"' if sweep == "item-page" else f"repeats = {repeats}"
+    study = study_of(tmp_path, sweep, split=split)
     variants = study_variants(study)
-    assert 15 <= len(variants) <= 25 if sweep == "quick" else 100 <= len(variants) <= 175
+    fewest, most = {"rules": (2, 4), "quick": (15, 25), "item-page": (90, 110)}.get(sweep, (100, 175))
+    assert fewest <= len(variants) <= most
+    assert sweep in ("classic", "untimed-ratings") or not untried_rules(variants, study)
     assert all(member in variants for variant in variants for member in variant.members)
     assert all(variant.model() for variant in variants)
     assert repeats == "true" or "habit" not in {variant.family for variant in variants}
@@ -34,7 +38,7 @@ def test_a_sweep_has_its_size_and_fits_nothing_unseen(tmp_path, sweep, repeats):
 
 
 def test_a_log_without_times_gets_what_suits_it_or_a_cure(tmp_path):
-    for sweep in ("quick", "untimed-ratings"):
+    for sweep in ("quick", "untimed-ratings", "rules"):
         assert study_variants(study_of(tmp_path, sweep, **UNTIMED))
     with pytest.raises(UserError, match='write sweep = "untimed-ratings"'):
         study_variants(study_of(tmp_path, "media", **UNTIMED))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline_tests.support import ONE_FOLD, POPULAR, build, day, models, planted_log, select, write_study
 
 FLAT = """
@@ -70,8 +70,9 @@ def test_newcomers_and_ids_that_look_like_numbers(tmp_path):
     assert dict(select(project, recall)) == {"full": 0.5, "new_items": 0}
 
 
+@pytest.mark.slow
 def test_100000_users_are_scored_in_blocks(tmp_path, monkeypatch):
-    from recsys_pipeline.models.lists import BLOCK_CELLS, recommend
+    from recsys_pipeline.models.core.lists import BLOCK_CELLS, recommend
     from recsys_pipeline_tests.support import build_fold, fit
 
     users = np.arange(100_000)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline.study.verdict import Search
 from recsys_pipeline.sweep.search import search_grid
 from recsys_pipeline_tests.support import build, day, planted_log, select, write_study
@@ -24,6 +24,7 @@ def test_tpe_gathers_near_the_best_and_150_trials_are_distinct():
     assert later["tpe"] > later["random"] / 2
 
 
+@pytest.mark.slow
 def test_a_search_resumes_and_never_sees_the_holdout(tmp_path):
     def searched(folder, log, trials):
         project = build(
@@ -78,6 +79,7 @@ def test_clear_losers_are_fitted_on_one_fold_and_named(tmp_path):
     assert select(whole, board) == kept and len(whole.fitted) == 2 * 2
 
 
+@pytest.mark.slow
 def test_a_losing_arm_with_online_results_stays(tmp_path):
     (tmp_path / "online.csv").write_text("variant,value\nrandom,0.01\nease,0.03\n")
     rest = '[online]\npath = "online.csv"\n' + DROPPING

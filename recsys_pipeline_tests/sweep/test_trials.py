@@ -2,12 +2,13 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pytest
 
-from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.recommenders import load_lists, load_model
-from recsys_pipeline.pipeline.tasks import trial_counts
+from recsys_pipeline.models.core.lists import recommend
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.results.folds import load_fold
+from recsys_pipeline.pipeline.results.lists import load_lists
+from recsys_pipeline.pipeline.results.trials import load_model, trial_counts
 from recsys_pipeline.sweep.validity import list_faults
 from recsys_pipeline_tests.support import build, build_fold, day, planted_log, select, write_study
 
@@ -15,6 +16,7 @@ MODELS = '[[models]]\nfamily = ["random", "popular", "item_knn", "ease", "pure_s
 LISTS = "SELECT variant, query_id, rank, item_id, score FROM recommendations {} ORDER BY ALL"
 
 
+@pytest.mark.slow
 def test_row_order_and_workers_change_nothing(tmp_path):
     log = planted_log()
     first = build(write_study(tmp_path / "a", log, rest=f"[compute]\nworkers = 1\n{MODELS}"), "metrics")
@@ -34,10 +36,12 @@ def test_fitted_variants_give_the_stored_lists_again(tmp_path):
         np.testing.assert_array_equal(again, stored.read(variant, "logged")[:, :20])
 
 
+@pytest.mark.slow
 def test_ease_on_200000_items_is_refused_and_the_others_finish(tmp_path):
     log = pd.DataFrame({"user_id": np.arange(200_000) % 1000, "item_id": np.arange(200_000), "time": day(0)})
     log.loc[len(log)] = [1, 2, day(13)]
-    project = build(write_study(tmp_path, log, rest='[[models]]\nfamily = ["ease", "popular"]'), "metrics")
+    both = '[[models]]\nfamily = ["ease", "popular"]'
+    project = build(write_study(tmp_path, log, rest=both, log_keys="end = 2024-01-15"), "metrics")
     (_, status, reason), popular = select(project, "SELECT variant, status, reason FROM trials ORDER BY ALL")
     assert status == "failed" and "needs about 320.0 GB" in reason
     assert popular == ("popular", "fitted", None)

@@ -90,6 +90,7 @@ def test_some_nan_and_nothing_but_fallback_are_warned_of(project):
     assert "silent: no query got an item that the model chose" in warnings
 
 
+@pytest.mark.slow
 def test_a_model_that_hangs_is_stopped_and_the_rest_go_on(project, tmp_path):
     (tmp_path / "unruly.py").write_text(SOURCE)
     entries = ONE_WORKER + 'time_limit = "5 seconds"\n' + models("unruly:Unruly", does=["hang", "nothing"])

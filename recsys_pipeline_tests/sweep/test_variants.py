@@ -2,7 +2,8 @@ import pytest
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.study.study import load_study
-from recsys_pipeline.sweep.variants import Variant, study_variants, variant_id
+from recsys_pipeline.sweep.grids import study_variants
+from recsys_pipeline.sweep.variants import Variant, variant_id
 from recsys_pipeline_tests.support import write_study
 
 
@@ -11,7 +12,8 @@ def ids(folder, models):
 
 
 def test_the_builtin_sweep_has_150_variants(tmp_path):
-    assert len(set(ids(tmp_path, ""))) == 150
+    assert len(set(ids(tmp_path, '[[models]]\nsweep = "classic"'))) == 150
+    assert set(ids(tmp_path, "")) - set(ids(tmp_path, '[[models]]\nsweep = "classic"')) == {"popular-half_life_days=7"}
 
 
 def test_lists_are_axes_and_repeats_are_one_variant(tmp_path):

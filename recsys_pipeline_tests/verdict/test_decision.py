@@ -1,25 +1,30 @@
 """The decision on simulated per-query values whose truth is known. benchmarks/error_rates.py runs more of them."""
 
+from dataclasses import replace
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
+from recsys_pipeline.experiments.arms import CREDIT, Progress, Summary, of_conversions, of_values
+from recsys_pipeline.experiments.readout import read_out
 from recsys_pipeline.metrics.chance import random_hits
 from recsys_pipeline.metrics.engine import per_query
 from recsys_pipeline.metrics.targets import Targets
 from recsys_pipeline.metrics.views import full_view
 from recsys_pipeline.study.evaluation import Objective
-from recsys_pipeline.verdict import advice
-from recsys_pipeline.verdict.decision import DECISIONS, beats_random, decide, reconsider
-from recsys_pipeline.verdict.experiments import _compared, readouts, visitors_needed
+from recsys_pipeline.verdict.decision import DECISIONS, beats_random, decide
 from recsys_pipeline.verdict.forecast import Forecast
-from recsys_pipeline.verdict.leaderboard import Evidence, SeedGroups, rank_variants
+from recsys_pipeline.verdict.leaderboard import Evidence, Measure, SeedGroups, rank_variants
 from recsys_pipeline.verdict.lifts import compare_with, lift_table
-from recsys_pipeline.verdict.plan import Arm
+from recsys_pipeline.verdict.online_decision import reconsider
 from recsys_pipeline.verdict.query_values import QueryValues
 from recsys_pipeline.verdict.segments import column_levels, segment_lifts
-from recsys_pipeline.verdict.sentences import board_sentences, evidence_sentence
+from recsys_pipeline.verdict.wording import advice
+from recsys_pipeline.verdict.wording.online import readout_sentences
+from recsys_pipeline.verdict.wording.sentences import board_sentences, evidence_sentence
 
 
 def evidence(truth, users=400, noise=0.1, seed=0):
@@ -30,9 +35,36 @@ def evidence(truth, users=400, noise=0.1, seed=0):
     return Evidence(groups, {"fold": QueryValues(pa.array(map(str, range(users))), values, np.ones(users))})
 
 
-def online(*conversions, names=("v0", "v1", "v2"), experiment="all"):
-    rows = pd.DataFrame({"variant": names[: len(conversions)], "conversions": conversions, "users": 10_000})
-    return rows.assign(experiment=experiment, value=rows.conversions / rows.users)
+def online(*conversions, names=("v0", "v1", "v2"), experiment="all", **changes):
+    counts = {name: (10_000, count) for name, count in zip(names, conversions, strict=False)}
+    return [replace(of_conversions(counts, experiment, final=True), **changes)]
+
+
+def with_revenue(deviation):
+    """v1 has more conversions, and a fifth less revenue."""
+    (experiment,) = online(200, 300)
+    for name, mean in (("v0", 2.5), ("v1", 2.0)):
+        experiment.periods[0][name]["revenue"] = Summary(10_000, mean, deviation**2)
+    return [experiment]
+
+
+def live(days, *conversions, left=None):
+    settings = {
+        "final": False,
+        "split": {"v0": 1, "v1": 1},
+        "control": "v0",
+        "progress": Progress(date(2024, 3, 4), days, left),
+    }
+    return online(*conversions, experiment="spring", **settings, **({} if conversions else {"periods": []}))
+
+
+def interleaved(credit):
+    arms = {"v0": {CREDIT: Summary(10_000, 0.02, 0)}, "v1": {CREDIT: Summary(10_000, credit, 0.05)}}
+    return [replace(live(7)[0], periods=[arms], outcome=CREDIT)]
+
+
+def after(experiments):
+    return reconsider(decide(evidence(AHEAD), "v0"), read_out(experiments, "v0"), None)
 
 
 def forecast(*values, tested=True):
@@ -41,14 +73,17 @@ def forecast(*values, tested=True):
 
 
 def said(decision, holdout="none", in_study=True):
-    facts = rank_variants("recommender", Objective(), *[evidence([1, 1], 5)] * 2, None, 0).facts
+    facts = rank_variants("recommender", Measure.of_lists(Objective()), *[evidence([1, 1], 5)] * 2, None, 0).facts
     facts = facts.model_copy(update={"holdout": holdout, "holdout_leader": "v0"})
     return " ".join(text for _, text in advice.decision_sentences(decision, facts, in_study=in_study))
 
 
 AHEAD, LEVEL, BEHIND = [0.5, 0.6, 0.3], [0.5, 0.5, 0.3], [0.5, 0.4, 0.3]
 CASES = {
-    "ahead": (lambda: decide(evidence(AHEAD), "v0"), "A/B test v1 against v0. v1 is ahead of v0 by more than chance"),
+    "ahead": (
+        lambda: decide(evidence(AHEAD), "v0"),
+        "A/B test v1 against v0. On the validation data, v1 is ahead of v0 by more",
+    ),
     "no baseline": (lambda: decide(evidence(AHEAD), None), "There is no baseline, so there are no lifts."),
     "behind": (lambda: decide(evidence(BEHIND), "v0"), "every other variant is clearly behind it."),
     "no gain": (lambda: decide(evidence(LEVEL, 3000), "v0"), "5% would have shown. The best other variant is v1"),
@@ -59,17 +94,25 @@ CASES = {
     "like random": (lambda: decide(evidence(AHEAD), "v0", above_random=False), "beats a random list."),
     "alone": (lambda: decide(evidence([0.5]), "v0"), "v0 is the only variant"),
     "won online": (
-        lambda: reconsider(decide(evidence(AHEAD), "v0"), readouts(online(200, 210, 300), "v0"), None),
+        lambda: reconsider(decide(evidence(AHEAD), "v0"), read_out(online(200, 210, 300), "v0"), None),
         "Ship v2: it has beaten v0 online by more than chance explains. Its lift is +50.0% (95% interval +25.7% to",
     ),
     "test again": (
-        lambda: reconsider(decide(evidence(AHEAD), "v0"), readouts(online(200, 220), "v0"), forecast(1, 1.1, 0.5)),
-        "clearly beaten it yet. The most promising variant is v1. Its online lift over v0 is +10.0% (95%",
+        lambda: reconsider(decide(evidence(AHEAD), "v0"), read_out(online(200, 220), "v0"), forecast(1, 1.1, 0.5)),
+        "clearly beaten it yet. The most promising variant is v1. Its lift is +10.0% (95%",
     ),
     "lost online": (
-        lambda: reconsider(decide(evidence(AHEAD), "v0"), readouts(online(200, 120), "v0"), forecast(1, 0.6, 0.5)),
+        lambda: reconsider(decide(evidence(AHEAD), "v0"), read_out(online(200, 120), "v0"), forecast(1, 0.6, 0.5)),
         "Keep v0, and stop testing",
     ),
+    "lost on another": (lambda: after(with_revenue(18)), "Do not ship v1 as it is"),
+    "needs deviation": (lambda: after(with_revenue(np.nan)), "Add that outcome's standard deviation"),
+    "changed": (lambda: after(online(200, 300, changed={"v1"})), "it has changed since, so it cannot ship"),
+    "invalid": (lambda: after(online(200, 300, split={"v0": 9, "v1": 1})), "the latest A/B test is invalid"),
+    "needs split": (lambda: after([of_conversions({"v0": (50_000, 9), "v1": (44_000, 900)})]), "online.split"),
+    "planned": (lambda: after(live(0)), "Start experiment spring"),
+    "running": (lambda: after(live(7, 200, 220)), "Wait: experiment spring has not yet shown"),
+    "preferred": (lambda: after(interleaved(0.03)), "Confirm v1 in a split test against v0: users preferred it"),
     "evidence disagrees": (
         lambda: reconsider(decide(evidence(AHEAD), "v0"), None, forecast(1, 0.6, 0.5, tested=False)),
         "the forecast backs only v0",
@@ -106,6 +149,7 @@ def test_a_baseline_of_zero_has_no_lift_and_can_still_be_beaten():
     assert "or more) on the validation data" in said(decide(few, "v0"))
 
 
+@pytest.mark.slow
 def test_among_150_that_are_no_better_false_findings_are_rare_and_the_quoted_lift_is_not_flattered():
     tests, findings, covered, plainly_covered = [], [], [], []
     for seed in range(40):
@@ -150,7 +194,11 @@ def test_guardrails_are_floors_and_for_popularity_a_ceiling():
         [*rows, ("b", "serendipity", *[np.nan] * 3)], columns=["variant", "metric", "lift", "low", "high"]
     )
     limits = {"coverage": -0.1, "popularity": 0.1, "serendipity": -0.1}
-    text = " ".join(advice.guardrail_sentences(lifts.assign(segment="all", baseline="v0"), limits, "b"))
+    text = " ".join(
+        advice.guardrail_sentences(
+            lifts.assign(segment="all", baseline="v0", baseline_value=1.0, value=1 + lifts.lift), limits, "b"
+        )
+    )
     assert "1 of 2 variants are ruled out by the guardrail on coverage (-10%). The best of them is a" in text
     assert "watch it in the test" in text and "ruled out by the guardrail on popularity" in text and "no effect" in text
 
@@ -170,15 +218,6 @@ def test_random_hits_score_as_random_lists_do():
         assert beats_random(values, [floor]) == bool(gain)
 
 
-def test_an_arm_of_the_stated_size_finds_the_lift_four_times_in_five():
-    rng, visitors = np.random.default_rng(0), visitors_needed(0.1, 0.2)
-    conversions = rng.binomial(visitors, [0.1, 0.12], (2000, 2))
-    names = [f"v{at}" for at in range(len(conversions))]
-    arms = [online(*counts, names=names).assign(users=visitors) for counts in conversions.T[::-1]]
-    assert (_compared(*arms).eval("log_ratio / error") > 1.96).mean() == pytest.approx(0.8, abs=0.03)
-    assert "2%, each of 2 arms needs about 315,000 visitors. Give" in advice.visitors_sentence(None, 0.05, 2)
-
-
 @pytest.mark.parametrize(
     ("results", "baseline", "words"),
     [
@@ -189,36 +228,35 @@ def test_an_arm_of_the_stated_size_finds_the_lift_four_times_in_five():
             "v0 won experiment may: the best other arm, v1, has a lift of -33.3%",
         ),
         (online(200, 210), "v0", "No arm clearly won"),
+        (live(0), "v0", "Experiment spring has not begun: it starts on 2024-03-04"),
+        (live(7, 200, 300), "v0", "after 7 days: ship v1."),
+        (live(7, 200, 240), "v0", "after 7 days: wait about 11 more days, in which a lift of 20% would show."),
+        (live(7, 200, 240, left=7), "v0", "That is beyond its `end`."),
+        (live(7, 200, 200), "v0", "after 7 days: wait until day 14"),
+        (live(14, 200, 200), "v0", "after 14 days: stop. A lift of 5% would take about"),
+        (live(7, 300, 200), "v0", "stop. No arm can still gain 5%."),
+        (live(14, 200, 240, left=0), "v0", "stop. It has ended without a winner."),
+        (interleaved(0.03), "v0", "stop, and confirm its winner in a split test"),
         (online(0, 300), "v0", "v1 won the A/B test: it has no relative lift over v0, which scores 0."),
         (online(200, 300, 100), None, "v1 won the A/B test: it has a lift of +50.0%"),
         (online(200, 300), "v9", "No experiment has the baseline as an arm"),
-        (online(200, 300).drop(columns=["users", "conversions"]), "v0", "Only `users` and `conversions` can show"),
+        ([of_values({"v0": 2, "v1": 3})], "v0", "Only `users` with `conversions` or a `deviation` can show"),
     ],
 )
 def test_who_won(results, baseline, words):
-    assert words in " ".join(advice.readout_sentences(readouts(results, baseline), baseline))
-
-
-def test_the_plan_says_why_each_arm_is_there():
-    arms = [Arm("v0", "baseline"), Arm("v2", "favourite"), Arm("v3", "explorer", 0.02)]
-    shortlist = pd.DataFrame(arms).assign(reason=[advice.arm_reason(arm, 0.4, False, 0.3) for arm in arms])
-    text = " ".join(advice.plan_sentences(shortlist, decide(evidence(AHEAD), "v0")))
-    assert "v2 has the best forecast of the candidates, and a 40% chance" in text and "adds 2.0% to the" in text
-    assert "v1 leads by the objective, but the forecast expects more" in text
-    assert "If you test all the same" in next(advice.plan_sentences(shortlist, decide(evidence(BEHIND), "v0")))
-    assert not list(advice.plan_sentences(shortlist[:1], decide(evidence(BEHIND), "v0")))
+    assert words in " ".join(readout_sentences(read_out(results, baseline)))
 
 
 @pytest.mark.parametrize(
     ("truth", "full", "words"),
     [
         (AHEAD, AHEAD, ["ahead of every other", "the same winner"]),
-        ([0.5] * 3, [0, 0, 1], ["No difference", "winner: v2"]),
+        ([0.51, 0.5, 0.5], [0, 0, 1], ["No difference", "winner: v2"]),
     ],
 )
 def test_the_statistics_are_said(truth, full, words):
-    both = Evidence(evidence(truth).groups, {fold: evidence(truth, noise=0).folds["fold"] for fold in "ab"})
-    ranked = rank_variants("recommender", Objective(iqr_coef=0), both, evidence(full), None, 0)
+    both = Evidence(evidence(truth).groups, {fold: evidence(truth).folds["fold"] for fold in "ab"})
+    ranked = rank_variants("recommender", Measure.of_lists(Objective(iqr_coef=0)), both, evidence(full), None, 0)
     ranked.facts.missing_folds = ["c"]
     text = " ".join(sentence for _, sentence in board_sentences(ranked.board, ranked.facts))
     assert all(part in text for part in [*words, "only 2 of 3 validation folds", "of 2 validation folds."])

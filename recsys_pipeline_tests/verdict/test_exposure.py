@@ -25,12 +25,14 @@ def kuairand(tmp_path_factory):
     return preset_study(folder, "kuairand", rankers + models("random", "popular", "item_knn"))
 
 
+@pytest.mark.slow
 def test_biased_logging_flatters_popular_and_that_is_found(kuairand):
     changes = frame(kuairand, "FROM gap_changes").set_index(["variant", "other"])
     assert changes.significant["popular", "random"] and changes.change["popular", "random"] < 0
     assert set(changes.kind) == {"ranker", "recommender"}
 
 
+@pytest.mark.slow
 def test_calibration_beats_the_constant_on_random_rows(kuairand):
     rows = frame(kuairand, "FROM calibration WHERE popularity_group IS NULL AND variant = 'lightgbm_ranker'").set_index(
         "method"
@@ -40,12 +42,14 @@ def test_calibration_beats_the_constant_on_random_rows(kuairand):
     assert rows.predicted_over_observed["intercept"] == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.slow
 def test_the_control_adds_as_many_rows_and_random_ones_help_more_on_the_random_test(kuairand):
     rows = frame(kuairand, "FROM mixing WHERE test = 'random'").set_index("arm")
     assert rows.rows_added["random"] == rows.rows_added["control"] > rows.rows_added["base"] == 0
     assert rows.log_loss["random"] < rows.log_loss["control"]
 
 
+@pytest.mark.slow
 def test_groups_share_out_targets_and_places_and_reweighting_mixes_them(kuairand):
     rows = frame(kuairand, "FROM metrics WHERE variant = 'popular' AND k = 10 AND metric IN ('recall', 'slot_share')")
     groups = rows.query("view == 'popularity_group' and metric == 'recall'").set_index(["test", "level"])
@@ -58,6 +62,7 @@ def test_groups_share_out_targets_and_places_and_reweighting_mixes_them(kuairand
     assert popularity_groups(np.arange(10)[::-1]).tolist() == [5, 5, 4, 4, 3, 3, 2, 2, 1, 1, 1]
 
 
+@pytest.mark.slow
 def test_the_four_tests_of_a_dense_study(tmp_path):
     write_kuairec(Shop(ShopSettings(users=600, items=200, weeks=3, sessions_per_week=3)), tmp_path / "data")
     rest = '[evaluation]\nobjective = { metric = "recall", k = 10, test = "dense" }\n'

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.metrics import metrics
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.metrics import metrics
 from recsys_pipeline.verdict.history import breaks
 from recsys_pipeline_tests.support import build, frame, models, planted_log, write_study
 
@@ -16,6 +17,7 @@ def weeks_of(values):
             "value": values,
             "variant": "a",
             "standard_error": 0.01,
+            "outdated": False,
         }
     )
 
@@ -28,10 +30,11 @@ def test_a_week_that_breaks_is_named_and_noise_seldom_is():
     assert "w04 breaks from the past: the leader, a, has 0.15, against 0.29 to 0.31" in sentence
 
 
+@pytest.mark.slow
 def test_history_holds_backfilled_folds_until_the_rules_change(tmp_path):
     study = write_study(tmp_path, planted_log(), rest=models("popular", "item_knn"))
     with Project(study) as project:
-        Planner(project).update([metrics], lambda: ["2024-01-15"])
+        Planner(project, GRAPH).update([metrics], lambda: ["2024-01-15"])
     project = build(study, "history")
     rows = frame(project, "FROM history").set_index(["fold", "variant"])
     assert rows.role.groupby("fold").first().to_dict() == {"2024-01-15": "backfill", "2024-01-22": "validation"}

@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 
 from recsys_pipeline.study.evaluation import Objective
-from recsys_pipeline.verdict import advice, sentences
 from recsys_pipeline.verdict.alignment import StudyAlignment, align
-from recsys_pipeline.verdict.decision import decide, reconsider
-from recsys_pipeline.verdict.experiments import readouts
-from recsys_pipeline.verdict.plan import Arm
+from recsys_pipeline.verdict.bootstrap import PerUser
+from recsys_pipeline.verdict.comparison import compare_tests
+from recsys_pipeline.verdict.decision import decide
+from recsys_pipeline.verdict.leaderboard import Measure, SeedGroups, rank_variants
+from recsys_pipeline.verdict.wording import sentences
+from recsys_pipeline.verdict.wording.next_test import forecast_sentence
 from recsys_pipeline_tests.verdict.test_decision import AHEAD, BEHIND, evidence, online, said
 
 NAMES = list("abcdef")
@@ -25,6 +27,10 @@ def aligned(**changes):
     summary = align(offline, online(100, 200, 300, 400, 500, 510, names=NAMES)).summary
     facts = {"source": "The online results", "test": "logged", "own_spearman": -1.0}
     return StudyAlignment(**summary.model_dump() | facts | changes)
+
+
+def test_arms_of_several_experiments_are_not_called_variants():
+    assert "order the 6 arms of 2 experiments" in " ".join(sentences.alignment_sentences(aligned(experiments=2)))
 
 
 def test_an_alignment_is_said_with_its_ties_and_its_doubts():
@@ -81,16 +87,8 @@ def test_rankers_repeats_and_the_forecasts_sources():
     assert sentences.repeats_sentence(1, 3, {"old": (5, 10), "new": (0, 10)}).endswith(
         "removed 1 of 4 targets (25%) and 5 of the 10 items that old lists."
     )
-    assert "rests on a and b. It is in the online metric's units." in advice.forecast_sentence(["a", "b"], True)
-    assert "Until there are online results, it is relative." in advice.forecast_sentence(["a"], False)
-
-
-def test_arms_that_return_or_add_little_say_so():
-    assert "Testing it again ties the new results" in advice.arm_reason(Arm("a", "favourite"), 0.5, True, np.nan)
-    assert "adds almost nothing" in advice.arm_reason(Arm("a", "explorer", 1e-4), 0.01, False, 0.5)
-    shipped = reconsider(decide(evidence(AHEAD), "v0"), readouts(online(200, 300), "v0"), None)
-    shortlist = pd.DataFrame({"variant": ["v0", "v2"], "role": ["baseline", "favourite"], "reason": ""})
-    assert next(advice.plan_sentences(shortlist, shipped)) == "To look for more after that, test v0 and v2."
+    assert "rests on a and b. It is in the online metric's units." in forecast_sentence(["a", "b"], True)
+    assert "Until a split test has results, it is relative." in forecast_sentence(["a"], False)
 
 
 def test_without_a_study_the_cures_name_no_study_key():
@@ -102,3 +100,22 @@ def test_without_a_study_the_cures_name_no_study_key():
 
 def test_a_holdout_that_overturns_keep_makes_it_inconclusive():
     assert "Behaviour may have shifted" in said(decide(evidence(BEHIND), "v0", evidence(AHEAD)))
+
+
+def test_no_sentence_contradicts_its_neighbour():
+    turned = said(decide(evidence(AHEAD), "v0", evidence([0.5, 0.495, 0.3])))
+    assert "On the validation data, v1 is ahead" in turned and "But its lift is -" in turned
+    small = said(decide(evidence([0.5, 0.52], 20, 0.3), "v0", evidence([0.5, 0.7])))
+    assert "clearly ahead of v0 there" in small and "a good sign" in small and "users with targets" not in small
+
+
+def test_a_tie_picks_no_winner():
+    groups, tied = SeedGroups(["a", "b"], [[0], [1]]), PerUser(np.ones((2, 9)), np.ones(9))
+    found = compare_tests(groups, PerUser(np.ones((2, 9)) * [[1], [2]], np.ones(9)), tied).summary
+    row = found | {"first_test": "logged", "second_test": "dense"}
+    assert sentences.winners_sentence(row) == "The dense test picks no winner, since all its values tie."
+    ranked = rank_variants(
+        "recommender", Measure.of_lists(Objective(iqr_coef=0)), *[evidence([1, 1], noise=0)] * 2, None, 0
+    )
+    ((_, only),) = sentences.board_sentences(ranked.board, ranked.facts)
+    assert only.startswith("All variants tie")

@@ -6,14 +6,16 @@ import pytest
 from scipy.stats import kendalltau
 from statsmodels.stats.multitest import multipletests
 
+from recsys_pipeline.metrics.registry import METRICS
+from recsys_pipeline.significance import holm
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.sweep.variants import Variant
-from recsys_pipeline.verdict.bootstrap import PerUser, bootstrap, holm
+from recsys_pipeline.verdict.bootstrap import PerUser, bootstrap
 from recsys_pipeline.verdict.comparison import compare_tests
 from recsys_pipeline.verdict.correlation import kendall_tau
 from recsys_pipeline.verdict.leaderboard import SeedGroups, standings
-from recsys_pipeline.verdict.sentences import winners_sentence
 from recsys_pipeline.verdict.tradeoffs import pareto
+from recsys_pipeline.verdict.wording.sentences import winners_sentence
 
 
 def groups(count):
@@ -28,6 +30,7 @@ def test_holm_and_tau_agree_with_the_libraries():
     assert kendall_tau(first, second) == pytest.approx(kendalltau(first, second).statistic)
 
 
+@pytest.mark.slow
 def test_intervals_cover_93_to_97_percent():
     rng, covered = np.random.default_rng(0), []
     for seed in range(40):
@@ -37,6 +40,7 @@ def test_intervals_cover_93_to_97_percent():
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0.0001, 0.05, 0.3])
 def test_the_leaders_set_holds_the_best_of_150(spread):
     rng, held, sizes = np.random.default_rng(0), [], []
@@ -72,7 +76,9 @@ def test_the_pareto_front():
         for at, metric in enumerate(["ndcg", "novelty"])
     ]
     found = pareto(
-        pd.DataFrame(rows, columns=["variant", "metric", "k", "iqr_coef", "value"]), ["ndcg", "novelty"], Objective()
+        pd.DataFrame(rows, columns=["variant", "metric", "k", "iqr_coef", "value"]),
+        [METRICS["ndcg"], METRICS["novelty"]],
+        Objective(),
     )
     assert list(found.on_front) == [True, True, False, True] and found.wins_at[0] == "full"
 

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recsys_pipeline.metrics.metric import ListMetric, Measured
+from recsys_pipeline.metrics.measured import Measured
+from recsys_pipeline.metrics.metric import ListMetric
 
 if TYPE_CHECKING:
     from recsys_pipeline.metrics.beyond import TopLists

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from recsys_pipeline.models.base import Config
-from recsys_pipeline.models.content_vectors import ContentConfig
+from recsys_pipeline.models.core.base import Config
+from recsys_pipeline.models.core.content_vectors import ContentConfig
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 

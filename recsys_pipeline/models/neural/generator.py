@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_pipeline.arrays import Ints
+from recsys_pipeline.models.kernels.semantic_codes import prefix_trie
 from recsys_pipeline.models.neural.attention import NextItemNetwork, Transformer
 from recsys_pipeline.models.neural.config import SequenceConfig
-from recsys_pipeline.models.semantic_codes import prefix_trie
 
 PREFIXES_AT_ONCE = 8192
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from recsys_pipeline.arrays import Floats
-from recsys_pipeline.models.base import Recommender, State
+from recsys_pipeline.models.core.base import Recommender, State
 from recsys_pipeline.models.neural.config import NeuralConfig
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from recsys_pipeline.arrays import Ints
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.models.base import State
+from recsys_pipeline.models.core.base import State
 from recsys_pipeline.models.neural.config import NeuralConfig
 
 N = TypeVar("N", bound=nn.Module)

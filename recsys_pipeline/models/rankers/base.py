@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from recsys_pipeline.arrays import Floats, Ints
-from recsys_pipeline.models.base import C, Model, Size
+from recsys_pipeline.models.core.base import C, Model, Size
 from recsys_pipeline.models.rankers.features import Features
 
 

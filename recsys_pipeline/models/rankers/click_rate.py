@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys_pipeline.arrays import Floats, Ints
-from recsys_pipeline.models.base import Config
+from recsys_pipeline.models.core.base import Config
 from recsys_pipeline.models.rankers.base import Ranker
 from recsys_pipeline.models.rankers.features import Features
 

@@ -7,8 +7,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.special import expit
 
 from recsys_pipeline.arrays import Floats, Ints
-from recsys_pipeline.models.base import Config, State
-from recsys_pipeline.models.boosting import grow_trees
+from recsys_pipeline.models.core.base import Config, State
+from recsys_pipeline.models.core.boosting import grow_trees
 from recsys_pipeline.models.neural.config import Share
 from recsys_pipeline.models.neural.sequences import validation_slice
 from recsys_pipeline.models.rankers.base import Ranker

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from recsys_pipeline.arrays import Floats, Ints
-from recsys_pipeline.models.base import Config, State
+from recsys_pipeline.models.core.base import Config, State
 from recsys_pipeline.models.rankers.base import Ranker
 from recsys_pipeline.models.rankers.features import Features
 

@@ -3,7 +3,7 @@
 from typing import ClassVar, TypeVar
 
 from recsys_pipeline.arrays import Floats, Ints
-from recsys_pipeline.models.base import State
+from recsys_pipeline.models.core.base import State
 from recsys_pipeline.models.rankers.base import Ranker
 from recsys_pipeline.models.rankers.config import DcnV2Config, MmoeConfig, RankerConfig
 from recsys_pipeline.models.rankers.features import Features

@@ -1,1 +1,1 @@
-"""The stages. Each loads what it needs, calls the packages below, and returns what is to be saved."""
+"""How each result is built. A stage imports results, and never another stage."""

@@ -5,21 +5,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.online import CannotAlignError, align_study
-from recsys_pipeline.pipeline.scorer import Scorer
-from recsys_pipeline.pipeline.stage import Output, stage
-from recsys_pipeline.pipeline.stages.folds import with_test
-from recsys_pipeline.pipeline.stages.metrics import offline_values
-from recsys_pipeline.pipeline.stages.search import load_variants
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.alignment import CannotAlignError, align_study, alignment
+from recsys_pipeline.pipeline.results.metrics import metrics, offline_values
+from recsys_pipeline.pipeline.results.scorers import ListScorer
+from recsys_pipeline.pipeline.results.variants import load_variants
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.alignment import StudyAlignment
 from recsys_pipeline.verdict.bootstrap import bootstrap, by_user
-from recsys_pipeline.verdict.sentences import noise_sentence
+from recsys_pipeline.verdict.wording.sentences import noise_sentence
 
 
-@stage("study", "verdict", applies=lambda study: study.online is not None)
-def alignment(context: Context, key: str) -> Output[StudyAlignment]:
+@stage(alignment, "verdict", inputs=[metrics])
+def build_alignment(context: Context, key: str) -> Output[StudyAlignment]:
     """How well each metric, k and coefficient agrees with online results, and whether the best could be luck."""
     assert context.study.online
     if not (variants := load_variants(context, "recommender")) and context.study.evaluation.objective != "aligned":
@@ -31,7 +30,7 @@ def alignment(context: Context, key: str) -> Output[StudyAlignment]:
             raise
         return Output(warnings=[f"The objective was not checked against {error}"])
     if not found:
-        return Output(warnings=[f"There are no online results at {context.study.online.path[0]} yet."])
+        return Output(warnings=[f"There are no online results at {context.study.online.label} yet."])
     summary, configurations = found
     row = {name: value for name, value in summary.model_dump().items() if not isinstance(value, list)}
     output = Output({"alignment": pd.DataFrame([row]), "alignment_configurations": configurations}, summary)
@@ -46,21 +45,9 @@ def alignment(context: Context, key: str) -> Output[StudyAlignment]:
 
 def _noise(context: Context, objective: Objective) -> pd.DataFrame:
     """Variants by resamples of a test's users: how far each value strays."""
-    scorer, test = Scorer(context, "recommender"), objective.test or "logged"
+    scorer, test = ListScorer(context), objective.test or "logged"
     keys = scorer.folds("validation", test)
     variants = scorer.variants(keys)
     per_user = by_user(scorer.values(fold, test, variants, objective) for fold in keys)
     values = bootstrap(*per_user, seed=context.study.verdict.seed)
     return pd.DataFrame(np.nan_to_num(values.draws - values.value[:, None]), [variant.id for variant in variants])
-
-
-def load_alignment(context: Context) -> StudyAlignment | None:
-    """None without online results."""
-    stored = context.find(alignment)
-    return stored.facts if stored and stored.files("alignment") else None
-
-
-def chosen_objective(context: Context) -> Objective:
-    """The study's objective, after any alignment, with its test named."""
-    objective = context.study.evaluation.objective
-    return context.read(alignment).facts.objective if objective == "aligned" else with_test(context, objective)

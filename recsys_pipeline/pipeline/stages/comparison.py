@@ -5,51 +5,53 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 import pyarrow as pa
 
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.scorer import KINDS, Scorer
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.alignment import chosen_objective
-from recsys_pipeline.pipeline.stages.folds import folds
-from recsys_pipeline.pipeline.stages.metrics import offline_values
-from recsys_pipeline.pipeline.stages.seal import holdout_of
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.alignment import alignment, chosen_objective
+from recsys_pipeline.pipeline.results.folds import folds, holdout_of
+from recsys_pipeline.pipeline.results.leaderboard import power, test_comparison
+from recsys_pipeline.pipeline.results.lists import recommendations
+from recsys_pipeline.pipeline.results.metrics import metrics, ranker_metrics
+from recsys_pipeline.pipeline.results.scorer import Scorer
+from recsys_pipeline.pipeline.results.scorers import SCORERS
+from recsys_pipeline.pipeline.results.trials import trained_rankers
 from recsys_pipeline.splits.fold import TESTS
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.bootstrap import bootstrap, by_user
 from recsys_pipeline.verdict.comparison import Comparison, compare_tests
 from recsys_pipeline.verdict.leaderboard import SeedGroups, standings
-from recsys_pipeline.verdict.tradeoffs import convergence
 
 DENSE_VIEWS = ("exposure_weighted", "borrowed_exposure")
 PAIRS = (("logged", "random"), *(("dense", other) for other in (*DENSE_VIEWS, "logged")))
 
 
-@stage("study", "verdict")
-def test_comparison(context: Context, key: str) -> Output[NoFacts]:
+@stage(test_comparison, "verdict", inputs=[metrics, ranker_metrics, alignment])
+def build_test_comparison(context: Context, key: str) -> Output[NoFacts]:
     """The same models and users under two tests: which gaps change, and which reverse."""
     tables: dict[str, list[pd.DataFrame]] = {}
-    for kind in KINDS:
-        scorer = Scorer(context, kind)
+    for scorer in (of_kind(context) for of_kind in SCORERS.values()):
         for role in ("validation", "holdout"):
             folds_of = {test: scorer.folds(role, test) for test in TESTS}
             for labels, found in comparisons(scorer, chosen_objective(context), folds_of):
-                summary = pd.DataFrame([found.summary])
+                summary = pd.DataFrame([found.summary]).astype({"first_winner": "string", "second_winner": "string"})
                 named = {"test_comparison": summary, "gap_changes": found.changes, "test_places": found.places}
                 for name, rows in named.items():
                     tables.setdefault(name, []).append(rows.assign(role=role, **labels)[["role", *labels, *rows]])
     return Output({name: pd.concat(rows) for name, rows in tables.items()})
 
 
-@stage("study", "verdict", applies=lambda study: study.split.sealed)
-def power(context: Context, key: str) -> Output[NoFacts]:
+@stage(power, "verdict", inputs=[recommendations, metrics, trained_rankers, alignment])
+def build_power(context: Context, key: str) -> Output[NoFacts]:
     """What the sealed holdout could detect: standard errors and smallest detectable gaps, and no value or order."""
     holdout, objective, rows = holdout_of(context), chosen_objective(context), []
     assert holdout
-    for kind in KINDS:
-        scorer = Scorer(context, kind, sealed=True)
+    for kind, of_kind in SCORERS.items():
+        scorer = of_kind(context, sealed=True)
         if not context.find(scorer.fitting, holdout.fold) or not (variants := scorer.variants([holdout.fold])):
             continue
         groups = SeedGroups.of(variants)
-        tests = [test for test in context.read(folds, holdout.fold).facts.tests if (kind, test) != ("ranker", "dense")]
+        tests = [test for test in context.read(folds, holdout.fold).facts.tests if test in scorer.tests]
         if len(groups.names) > 1:
             for test in tests:
                 per_user = by_user([scorer.values(holdout.fold, test, variants, objective)])
@@ -72,22 +74,15 @@ def comparisons(
         second_test, view = ("dense", second_name) if second_name in DENSE_VIEWS else (second_name, None)
         shared = [fold for fold in folds_of[first_test] if fold in folds_of[second_test]]
         if view:
-            shared = [fold for fold in shared if view in scorer.test(fold, "dense")[0].weightings]
+            shared = [fold for fold in shared if view in scorer.views(fold)]
         if not (variants := scorer.variants(shared)):
             continue
-        measured = Objective(metric="recall" if first_test == "dense" else objective.metric, k=objective.k)
+        measured = Objective(metric="recall" if first_test == "dense" else objective.unhedged.metric, k=objective.k)
         first = [scorer.values(fold, first_test, variants, measured) for fold in shared]
         second = [scorer.values(fold, second_test, variants, measured, view) for fold in shared]
         users = pa.concat_arrays([values.user_ids for values in first]).unique().sort()
         seed = scorer.context.study.verdict.seed
         both = by_user(first, users), by_user(second, users)
-        if found := compare_tests(SeedGroups.of(variants), *both, seed, _far_behind(scorer, first_test)):
-            measure = "uauc" if scorer.kind == "ranker" else f"{measured.metric}@{measured.k}"
+        if found := compare_tests(SeedGroups.of(variants), *both, seed, scorer.far_behind(first_test)):
+            measure = scorer.measure(measured).short
             yield {"kind": scorer.kind, "measure": measure, "first_test": first_test, "second_test": second_name}, found
-
-
-def _far_behind(scorer: Scorer, test: str) -> list[str]:
-    if scorer.kind == "ranker" or not scorer.folds("validation", test):
-        return []
-    found = convergence(offline_values(scorer.context, test), scorer.context.study.verdict.converged_share)
-    return list(found.variant[~found.converged])

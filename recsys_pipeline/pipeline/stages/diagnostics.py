@@ -1,39 +1,29 @@
 """Where a recommender loses its targets."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import pyarrow as pa
 
-from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.fold_tasks import list_task
-from recsys_pipeline.pipeline.stages.folds import folds
-from recsys_pipeline.pipeline.stages.recommenders import trained_variants
-from recsys_pipeline.pipeline.stages.search import load_variants
-from recsys_pipeline.pipeline.tasks import trial_tables
-from recsys_pipeline.store.fingerprint import fingerprint
+from recsys_pipeline.hashing.fingerprint import fingerprint
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.fitting import list_task
+from recsys_pipeline.pipeline.results.folds import folds
+from recsys_pipeline.pipeline.results.metrics import diagnostics
+from recsys_pipeline.pipeline.results.seal import seal
+from recsys_pipeline.pipeline.results.trials import trained_variants, trial_tables
+from recsys_pipeline.pipeline.results.variants import load_variants
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.store.tables import ParquetTables, read_table
-from recsys_pipeline.study.section import as_list
-from recsys_pipeline.study.study import Study
 from recsys_pipeline.sweep.diagnosis import DiagnosisTask, has_diagnosis
-from recsys_pipeline.sweep.named import model_grids
 from recsys_pipeline.sweep.variants import Variant
 
-DIAGNOSED = {"two_stage", "semantic_id"}
 CHECKS = {"history_alone": "A two-stage model's graph and statistics saw nothing of its ranker's period or the test."}
 
 
-def _has_diagnosed_family(study: Study) -> bool:
-    with suppress(UserError):  # the stage `variants` reports a mistaken sweep, with the study's name
-        return any(DIAGNOSED & set(map(str, as_list(grid.get("family")))) for grid in model_grids(study))
-    return False
-
-
-@stage("fold", "evaluation", checks=CHECKS, applies=_has_diagnosed_family)
-def diagnostics(context: Context, key: str) -> Output[NoFacts]:
+@stage(diagnostics, "evaluation", inputs=[trained_variants, seal], checks=CHECKS)
+def build_diagnostics(context: Context, key: str) -> Output[NoFacts]:
     """For two_stage, candidate recall, misses by stage and feature importances. For semantic_id, the beam's loss."""
     fitted = context.read(trained_variants, key).facts.trials
     variants = [variant for variant in load_variants(context, "recommender") if variant.id in fitted]

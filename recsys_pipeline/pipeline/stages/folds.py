@@ -1,41 +1,29 @@
 """Folds, with the checks that guard training."""
 
 import pyarrow as pa
-from pydantic import BaseModel
 
-from recsys_pipeline.errors import UserError
 from recsys_pipeline.logs.items import NO_ITEMS, NO_USERS
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.stage import Output, stage
-from recsys_pipeline.pipeline.stages.sources import further_tests, items, users
-from recsys_pipeline.pipeline.stages.weeks import sessions
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.folds import CHOOSE_FOLDS, FoldFacts, folds
+from recsys_pipeline.pipeline.results.sources import further_tests, items, sessions, users
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.checks import check_known_targets, check_leakage, thin_window_warnings
 from recsys_pipeline.splits.cutting import cut_fold, fold_queries
-from recsys_pipeline.splits.fold import TESTS, Fold
 from recsys_pipeline.splits.impressions import impression_queries
 from recsys_pipeline.splits.relevance import relevance_columns_sql, relevance_warnings, weight_sql
 from recsys_pipeline.splits.rules import define_items, rule_warnings
 from recsys_pipeline.sql import Connection, connect, literal, parquet, scalar, stream
-from recsys_pipeline.store.tables import ParquetTables
-from recsys_pipeline.study.evaluation import Objective
-from recsys_pipeline.study.split import Relevance, Split
+from recsys_pipeline.study.split import Split
 
 CHECKS = {
     "leakage_free": "Every training event precedes the cutoff, and every target follows its query.",
     "known_target_counts": "Known and unknown queries add up, and at least split.min_known_queries are known.",
 }
-CHOOSE_FOLDS = {"folds", "holdout", "last_window", "sealed"}  # the keys of [split] that shape no single fold
 
 
-class FoldFacts(BaseModel):
-    split: Split
-    relevance: Relevance | None = None
-    tests: list[str]  # those that have targets
-
-
-@stage("fold", "folds", checks=CHECKS)
-def folds(context: Context, key: str) -> Output[FoldFacts]:
+@stage(folds, "folds", inputs=[sessions, items, users, further_tests], checks=CHECKS)
+def build_folds(context: Context, key: str) -> Output[FoldFacts]:
     """Training events, and the queries and targets of the period that follows them.
 
     A fold that fails a check is never stored, so nothing can train on it, however the run was started.
@@ -56,7 +44,8 @@ def folds(context: Context, key: str) -> Output[FoldFacts]:
     summary = pa.Table.from_pylist([{"fold": key, "role": window.role, **counts}])
     for name, moment in (("test_start", window.start), ("test_end", window.end)):
         summary = summary.append_column(name, pa.array([moment], pa.timestamp("us", "UTC")))
-    facts = FoldFacts(split=split, relevance=study.relevance, tests=tests)
+    new_for_days = study.rules.new_for_days if study.log.columns.time else None
+    facts = FoldFacts(split=split, relevance=study.relevance, tests=tests, new_for_days=new_for_days)
     return Output({"folds": summary, **tables}, facts, checks=checks, warnings=warnings, notes={**counts})
 
 
@@ -81,21 +70,3 @@ def define_inputs(db: Connection, context: Context, window: Window) -> None:
     db.register("item_table", context.read(items).table("items") if study.items else NO_ITEMS)
     define_items(db, window.start)
     db.register("user_features", context.read(users).table("users") if study.users else NO_USERS)
-
-
-def load_fold(context: Context, key: str) -> Fold:
-    """The one way to a fold. One that failed its checks has no manifest, and is refused here."""
-    stored = context.read(folds, key)
-    paths = {name: context.path(files[0]) for name, files in stored.tables.items()}
-    return Fold(context.window(key), stored.facts.split, ParquetTables(paths))
-
-
-def with_test(context: Context, objective: Objective) -> Objective:
-    """The objective with its test named: by default, the first that the validation folds have."""
-    if not (keys := context.folds_with(folds, "validation")):
-        raise UserError("no validation fold has passed its checks yet. Materialize one first.")
-    present = {test for key in keys for test in context.read(folds, key).facts.tests}
-    tests = [test for test in TESTS if test in present]
-    if objective.test and objective.test not in tests:
-        raise UserError(f"the objective's {objective.test} test has no targets. The folds have: {', '.join(tests)}.")
-    return objective.model_copy(update={"test": objective.test or tests[0]})

@@ -6,81 +6,73 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 import safetensors.numpy
-from pydantic import BaseModel
+from threadpoolctl import threadpool_limits
 
-from recsys_pipeline.arrays import Floats, Ints
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.online import online_results
-from recsys_pipeline.pipeline.scorer import Scorer
-from recsys_pipeline.pipeline.stage import Output, stage
-from recsys_pipeline.pipeline.stages.impressions import impression_metrics
-from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
-from recsys_pipeline.pipeline.stages.lifts import lifts, load_estimates
-from recsys_pipeline.pipeline.stages.metrics import load_tops, offline_values
-from recsys_pipeline.pipeline.stages.search import load_variants
+from recsys_pipeline.arrays import Ints
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.experiments import experiment_results
+from recsys_pipeline.pipeline.results.forecast import ForecastFacts, forecast
+from recsys_pipeline.pipeline.results.impressions import impression_metrics
+from recsys_pipeline.pipeline.results.leaderboard import leaderboard, lifts, load_estimates
+from recsys_pipeline.pipeline.results.metrics import load_tops, offline_values
+from recsys_pipeline.pipeline.results.readout import load_readout
+from recsys_pipeline.pipeline.results.scorer import Scorer
+from recsys_pipeline.pipeline.results.scorers import ListScorer
+from recsys_pipeline.pipeline.results.variants import load_variants
 from recsys_pipeline.splits.fold import TESTS
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.bootstrap import Estimates, bootstrap, by_user
 from recsys_pipeline.verdict.forecast import BIAS, Forecast, Forecaster, OfflineEstimate
 from recsys_pipeline.verdict.leaderboard import SeedGroups
 from recsys_pipeline.verdict.likeness import offline_likeness, overlaps
+from recsys_pipeline.verdict.tradeoffs import by_configuration
 
 MOST_VARIANTS = 1000  # beyond these, those lowest by the objective get no forecast, unless they were tested
 FEWEST_POSITIVES = 500  # a reward model that has seen fewer is no evidence
 FEW_DRAWS = 500  # enough for a covariance
 
 
-class ForecastFacts(BaseModel):
-    variants: list[str] = []  # in the order of the arrays. None for a study of rankers.
-    sources: list[str] = []  # of the evidence, in words
-
-
-@stage("study", "verdict")
-def forecast(context: Context, key: str) -> Output[ForecastFacts]:
+@stage(forecast, "verdict", inputs=[lifts, experiment_results])
+def build_forecast(context: Context, key: str) -> Output[ForecastFacts]:
     """Each variant's online result, forecast from the offline views, impressions, further tests and A/B results."""
-    if context.read(leaderboard).facts.kind != "recommender":
+    if not context.read(leaderboard).facts.ranks_lists:
         return Output(facts=ForecastFacts())
-    online = arms_by_group(context)
-    forecaster, tops, sources = build_forecaster(context, [] if online is None else list(online.variant))
+    online = read.readout.valid if (read := load_readout(context)) else []
+    arms = list({arm for experiment in online for arm in experiment.users})
+    with threadpool_limits(1, "blas"):  # its matrices are small, so more threads would only wait for each other
+        forecaster, tops, sources = build_forecaster(context, arms)
     found = forecaster.forecast(online)
     sources += ["the online results"] if found.tested.any() else []
-    output = Output({"forecast": found.table()}, ForecastFacts(variants=found.names, sources=sources))
-    if online is not None and found.tested.any():
-        output.tables["forecast_checks"] = forecaster.checks(online)
+    facts = ForecastFacts(variants=found.names, without_case=_without_case(context, forecaster, found), sources=sources)
+    output = Output({"forecast": found.table()}, facts)
+    if found.tested.any():
+        output.tables["forecast_checks"] = forecaster.checks(online, context.read(lifts).facts.baseline)
     arrays = {"value": found.value, "draws": found.draws, "tested": found.tested, "overlaps": overlaps(tops)}
     content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
     output.blobs["arrays"] = context.write_bytes("forecast", content, ".safetensors")
     return output
 
 
-def load_forecast(context: Context) -> tuple[Forecast, Floats] | None:
-    """With the overlaps of the variants' lists."""
-    stored = context.read(forecast)
-    if not stored.facts.variants:
-        return None
-    arrays = safetensors.numpy.load_file(context.path(stored.blobs["arrays"]))
-    shared = arrays.pop("overlaps")
-    return Forecast(stored.facts.variants, **arrays), shared
-
-
-def arms_by_group(context: Context) -> pd.DataFrame | None:
-    """The online results. Variants that differ in their seed alone go by one name, as in the leaderboard."""
-    facts = context.read(leaderboard).facts
-    online, _ = online_results(context, load_variants(context, facts.kind))
-    if online is None:
-        return None
-    scorer = Scorer(context, facts.kind)
-    variants = scorer.variants(scorer.folds("validation", facts.objective.test or "logged"))
-    groups = SeedGroups.of(variants)
-    names = {variants[row].id: name for name, rows in zip(groups.names, groups.seeds, strict=True) for row in rows}
-    online = online.sort_values("order", kind="stable")
-    return online.assign(variant=online.variant.map(lambda name: names.get(name, name)))
+def _without_case(context: Context, forecaster: Forecaster, found: Forecast) -> list[str]:
+    """An arm is shown to real customers, so some evidence must speak for it."""
+    decision, objective = context.read(lifts).facts, context.read(leaderboard).facts.objective
+    random = [variant.id for variant in load_variants(context, "recommender") if variant.family == "random"]
+    hopeless = []
+    if baseline := decision.baseline:
+        offline, plain = offline_values(context, objective.test), objective.on_full_test
+        views = by_configuration(offline[(offline.metric == plain.metric) & (offline.k == plain.k)])
+        views = views[views.index.get_level_values("iqr_coef").fillna(0) >= 0]  # the harshest keep too few targets
+        leads = {*views.columns[views.gt(views[baseline], axis=0).any()], *forecaster.leads_over(baseline)}
+        leads |= set(np.array(found.names)[found.tested & (found.value > found.value[found.names.index(baseline)])])
+        hopeless = [name for name in decision.behind if name not in leads]
+    return [name for name in dict.fromkeys([*random, *hopeless]) if name != decision.baseline]
 
 
 def build_forecaster(context: Context, tested: Sequence[str] = ()) -> tuple[Forecaster, Ints, list[str]]:
     """From all the offline evidence. With a sample of each variant's lists, and that evidence in words."""
     facts, settings = context.read(leaderboard).facts, context.study.verdict
-    scorer, test = Scorer(context, "recommender"), facts.objective.test or "logged"
+    scorer, test = ListScorer(context), facts.objective.test or "logged"
     all_names, by_objective = load_estimates(context)
     is_kept = pd.Series(by_objective.value).rank(ascending=False, method="first") <= MOST_VARIANTS
     rows = np.flatnonzero(is_kept | np.isin(all_names, [*tested, context.read(lifts).facts.baseline or ""]))
@@ -91,7 +83,7 @@ def build_forecaster(context: Context, tested: Sequence[str] = ()) -> tuple[Fore
             by_objective[rows], BIAS["logged" if test == "logged" else "unbiased"]
         )
     for other in TESTS:
-        plain = Objective(metric=facts.objective.metric, k=facts.objective.k, test=other)
+        plain = Objective(metric=facts.objective.unhedged.metric, k=facts.objective.k, test=other)
         if other != test and (values := _estimates(scorer, plain, scorer.folds("validation", other), names)):
             evidence[f"the {other} test"] = OfflineEstimate(values, BIAS["logged" if other == "logged" else "unbiased"])
     tops = load_tops(context, scorer.folds("validation", test)[-1], test, names)

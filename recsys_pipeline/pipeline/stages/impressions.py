@@ -1,4 +1,4 @@
-"""Impressions: their files, and the views that judge lists by them."""
+"""The views that judge lists by impressions."""
 
 import json
 from datetime import timedelta
@@ -6,60 +6,40 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 import safetensors.numpy
-from pydantic import BaseModel
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.metrics.off_policy import Sums, estimate, estimate_rows, trust_warnings
+from recsys_pipeline.metrics.off_policy import confuses_items_with_positions, estimate, estimate_rows, trust_warnings
 from recsys_pipeline.metrics.reward import RewardModel
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.parsing import LogFacts, add_row_counts, check_rejected, parse_log
-from recsys_pipeline.pipeline.stage import Output, stage
-from recsys_pipeline.pipeline.stages.folds import folds, load_fold
-from recsys_pipeline.pipeline.stages.recommenders import load_lists, recommendations, trained_variants
-from recsys_pipeline.pipeline.stages.sources import REJECTED_CHECK
-from recsys_pipeline.pipeline.stages.weeks import raw_events, sessions
+from recsys_pipeline.metrics.visibility import Visibility
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.folds import folds, load_fold
+from recsys_pipeline.pipeline.results.impressions import EstimateFacts, impression_metrics
+from recsys_pipeline.pipeline.results.lists import load_lists, recommendations
+from recsys_pipeline.pipeline.results.seal import seal
+from recsys_pipeline.pipeline.results.sources import (
+    exposure_files,
+    exposures_sql,
+    impression_files,
+    raw_events,
+    sessions,
+)
+from recsys_pipeline.pipeline.results.trials import trained_variants
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.relevance import weight_sql
 from recsys_pipeline.splits.shown import cut_shown
 from recsys_pipeline.sql import Connection, connect, identifier, parquet, scalar
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.study.impressions import Impressions
-from recsys_pipeline.study.sources import EventColumns, Log, Source
-from recsys_pipeline.sweep.variants import has_ranges
+from recsys_pipeline.sweep.grids import has_ranges
 
 CHECKS = {"impressions_kept_apart": "Neither the fold nor any recommender has read an impression file."}
 
 
-class EstimateFacts(BaseModel):
-    variants: list[str] = []  # in the order of the sums' rows. None where the window has no usable impressions.
-    k: int = 0  # of the stored sums
-    positives: int = 0  # that the reward model learnt from
-    has_propensities: bool = False
-
-
-@stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: study.impressions.is_located)
-def impression_files(context: Context, key: str) -> Output[LogFacts]:
-    """What the old system showed, parsed and cut into weeks. No fold and no model lies downstream of it."""
-    facts, tables, counts = parse_log(context, _as_log(context.study.impressions, context.study.log))
-    files = [file for week in facts.weeks for file in tables[f"_{week}"]]
-    output = Output({**tables, "impressions": files}, facts)
-    add_row_counts(output, "impressions", counts)
-    check_rejected(context, output, tables["rejected"], sum(file.rows for file in files))
-    return output
-
-
-def _as_log(impressions: Impressions, log: Log) -> Log:
-    """They are read as a log is, in its time zone and between its dates."""
-    assert impressions.columns
-    roles = impressions.columns.model_dump()
-    numbers = [column for role in ("position", "propensity") if (column := roles.pop(role))]
-    keys = {name: getattr(impressions, name) for name in Source.model_fields}
-    keys |= {"columns": EventColumns(**roles), "extra": tuple(dict.fromkeys([*impressions.extra, *numbers]))}
-    return log.model_copy(update=keys | {"events": {}, "time_format": impressions.time_format or log.time_format})
-
-
-@stage("fold", "evaluation", checks=CHECKS, applies=lambda study: study.impressions.are_given)
-def impression_metrics(context: Context, key: str) -> Output[EstimateFacts]:
+@stage(
+    impression_metrics, "evaluation", inputs=[recommendations, seal, impression_files, exposure_files], checks=CHECKS
+)
+def build_impression_metrics(context: Context, key: str) -> Output[EstimateFacts]:
     """Each variant's rate of positives had its top k been shown: the views ips, snips, direct and dr of `metrics`."""
     study, fold = context.study, load_fold(context, key)
     lists, evaluation = load_lists(context, fold), study.evaluation
@@ -69,7 +49,10 @@ def impression_metrics(context: Context, key: str) -> Output[EstimateFacts]:
     with connect() as db:
         shown = cut_shown(db, fold) if define_shown(db, context, fold.window) else None
     if shown is None or not (shown.query >= 0).any():
-        output.warnings.append("No impression of the test window belongs to a query. Check their times and user ids.")
+        if study.impressions.are_given:  # an experiment covers only some weeks
+            output.warnings.append(
+                "No impression of the test window belongs to a query. Check their times and user ids."
+            )
         return output
     if shown.reward.all() or not shown.reward.any():
         output.warnings.append(
@@ -81,9 +64,17 @@ def impression_metrics(context: Context, key: str) -> Output[EstimateFacts]:
     for top, variant in zip(tops, lists.variants, strict=True):
         listed = lists.read(variant, "logged")[:, : top.shape[1]]
         top[:, : listed.shape[1]] = listed
-    model = RewardModel(shown, evaluation.sample_seed)
-    found = estimate(shown, tops, evaluation.all_k, model, study.impressions.min_propensity)
+    visibility = Visibility.fit(shown)
+    model = RewardModel(shown, visibility.of_impression, evaluation.sample_seed)
+    found = estimate(shown, tops, evaluation.all_k, model, visibility, study.impressions.min_propensity)
     k = evaluation.stated_objective.k
+    if confuses_items_with_positions(found, k):
+        output.warnings.append(
+            "The impressions can judge no list: items keep to their own positions, so a good item cannot be told from "
+            "a good position. Shuffle the positions for some visitors. If all positions are seen alike, remove "
+            "impressions.columns.position."
+        )
+        return output
     output.tables["metrics"] = estimate_rows(found, lists.variants, key)
     output.tables["impression_support"] = pd.concat(
         pd.DataFrame({"fold": key, "variant": lists.variants, "k": cutoff, **support._asdict()})
@@ -99,19 +90,6 @@ def impression_metrics(context: Context, key: str) -> Output[EstimateFacts]:
     return output
 
 
-def load_sums(context: Context, fold: str, variants: list[str]) -> Sums:
-    """Of these variants, at the k of the study's stated objective."""
-    stored = context.find(impression_metrics, fold)
-    if not (stored and stored.facts.variants):
-        raise UserError(
-            f"{context.study_path}: the objective's view needs impressions in the fold {fold}, which has none to use. "
-            "Give impressions for that week, or choose other folds or another view."
-        )
-    arrays = safetensors.numpy.load_file(context.path(stored.blobs["sums"]))
-    rows = pd.Index(stored.facts.variants).get_indexer(variants)
-    return Sums(**{name: (part[rows] if part.ndim == 2 else part).astype(float) for name, part in arrays.items()})
-
-
 def define_shown(db: Connection, context: Context, window: Window) -> bool:
     """The view that `cut_shown` reads. False where no impression precedes the window's end."""
     assert window.end
@@ -119,6 +97,13 @@ def define_shown(db: Connection, context: Context, window: Window) -> bool:
     weeks = context.partitions_before(end, None)
     events = parquet([path for week in weeks for path in context.read(sessions, week).paths("events")])
     db.execute(f"CREATE VIEW log AS SELECT *, {weight_sql(study.relevance)} > 0 AS is_positive FROM {events}")
+    if experiments := study.shown_in_experiments:
+        if not (tables := [found for experiment in experiments if (found := exposures_sql(context, experiment))]):
+            return False
+        rows = " UNION ALL ".join(f"SELECT time, user_id, item_id, position FROM {table}" for table in tables)
+        db.execute(f"CREATE VIEW given AS SELECT *, NULL::DOUBLE AS value, NULL::DOUBLE AS propensity FROM ({rows})")
+        _credit_clicks(db, study.log.session_gap)
+        return True
     if not (columns := study.impressions.columns):
         unlogged = "NULL::DOUBLE AS position, NULL::DOUBLE AS propensity"
         db.execute(f"CREATE VIEW shown AS SELECT time, user_id, item_id, is_positive AS reward, {unlogged} FROM log")
@@ -141,19 +126,23 @@ def define_shown(db: Connection, context: Context, window: Window) -> bool:
     _check_numbers(db, study.impressions)
     if columns.value:
         db.execute("CREATE VIEW shown AS SELECT * EXCLUDE (value), coalesce(value > 0, false) AS reward FROM given")
-        return True
-    # A positive soon after is credited to the last impression before it.
+    else:
+        _credit_clicks(db, study.log.session_gap)
+    return True
+
+
+def _credit_clicks(db: Connection, within: timedelta) -> None:
+    """The view `shown`, from `given`. A positive soon after is credited to the last impression before it."""
     db.execute(f"""
         CREATE VIEW clicked AS
         SELECT given.user_id, given.item_id, given.time, count(*) AS clicks FROM (FROM log WHERE is_positive) liked
         ASOF JOIN given ON liked.user_id = given.user_id AND liked.item_id = given.item_id AND liked.time >= given.time
-        WHERE liked.time <= given.time + to_microseconds({study.log.session_gap // timedelta(microseconds=1)})
+        WHERE liked.time <= given.time + to_microseconds({within // timedelta(microseconds=1)})
         GROUP BY ALL;
         CREATE VIEW shown AS SELECT * EXCLUDE (value, clicks),
             coalesce(clicks, 0) >= row_number() OVER (PARTITION BY user_id, item_id, time ORDER BY position, propensity)
                 AS reward
         FROM given LEFT JOIN clicked USING (user_id, item_id, time)""")
-    return True
 
 
 def _check_numbers(db: Connection, impressions: Impressions) -> None:
@@ -176,6 +165,7 @@ def _check_kept_apart(context: Context, fold: str) -> Check:
     """A stage can read nothing but through its context, and its manifest lists all that it has read."""
     sources = [json.dumps(list(context.study.impressions.path)), f'"stored_part", "{impression_files.name}"']
     sources = sources if context.study.impressions.path else sources[1:]
+    sources.append(f'"stored_part", "{exposure_files.name}"')
     readers = [
         reader.name
         for reader in (folds, trained_variants, recommendations)

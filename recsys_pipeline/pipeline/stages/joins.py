@@ -1,5 +1,6 @@
 """Whether the ids of the user's tables join, and whether they are real ids."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import PurePath
@@ -7,11 +8,11 @@ from pathlib import PurePath
 import pyarrow as pa
 
 from recsys_pipeline.arrays import Ids, positions
-from recsys_pipeline.logs.ids import NEVER, Join, check_join, rival_spellings, suspect_ids, suspect_warning
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.parsing import IDS
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.sources import further_tests, items, log_files, users
+from recsys_pipeline.logs.ids import NEVER, Join, check_join, rival_spellings, rival_words, suspect_ids, suspect_warning
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.sources import IDS, further_tests, id_joins, items, log_files, users
 from recsys_pipeline.sql import Connection, arrow, connect, parquet
 
 LOG = "the log"
@@ -23,8 +24,8 @@ SCHEMA = pa.schema(
 )
 
 
-@stage("study", "logs")
-def id_joins(context: Context, key: str) -> Output[NoFacts]:
+@stage(id_joins, "logs", inputs=[log_files, items, users, further_tests])
+def build_id_joins(context: Context, key: str) -> Output[NoFacts]:
     """The share of each table's ids that another has. Ids that are misspelled or stand for nobody get a warning."""
     owner = "user" if context.study.log.columns.user else "session"
     joins, warnings = list[Join](), list[str]()
@@ -43,8 +44,21 @@ def id_joins(context: Context, key: str) -> Output[NoFacts]:
             if not any(join.warning for join in between_files) and (rivals := rival_spellings(role, LOG, ids)):
                 warnings.append(rivals)
             joins += between_files + _joins_with_tables(context, db, role, ids)
+        warnings += _event_warnings(db)
     warnings += [join.warning for join in joins if join.warning]
     return Output({"id_joins": pa.Table.from_pylist([asdict(join) for join in joins], SCHEMA)}, warnings=warnings)
+
+
+def _event_warnings(db: Connection) -> list[str]:
+    """A rule on "buy" would pass over every "BUY"."""
+    by_frequency = "SELECT id FROM ids WHERE role = 'event' GROUP BY id ORDER BY sum(events) DESC, id"
+    if not (rivals := rival_words(arrow(db, by_frequency)[0].to_pylist())):
+        return []
+    usual, other = (json.dumps(word, ensure_ascii=False) for word in rivals)
+    return [
+        f"The log has the event types {usual} and {other}, which count as different. "
+        f"If they are the same, add events = {{ {other} = {usual} }} to [log]."
+    ]
 
 
 def _joins_between_files(db: Connection, role: str, paths: Sequence[str]) -> list[Join]:

@@ -1,5 +1,7 @@
 """Rankers: training, metrics, calibration, and the experiment with random rows."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,18 +9,24 @@ import pyarrow as pa
 from recsys_pipeline.metrics.engine import METRICS_SCHEMA
 from recsys_pipeline.metrics.exposure import popularity_groups
 from recsys_pipeline.metrics.impressions import impression_metrics, log_loss
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.scored import note_scored
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.fold_tasks import rank_task
-from recsys_pipeline.pipeline.stages.folds import folds, load_fold
-from recsys_pipeline.pipeline.stages.metrics import MetricFacts
-from recsys_pipeline.pipeline.stages.search import load_variants
-from recsys_pipeline.pipeline.tasks import TrialFacts, trials_output
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.fitting import fit_sizes, rank_task
+from recsys_pipeline.pipeline.results.folds import folds, load_fold
+from recsys_pipeline.pipeline.results.metrics import MetricFacts, calibration, mixing, ranker_metrics
+from recsys_pipeline.pipeline.results.seal import note_scored, seal
+from recsys_pipeline.pipeline.results.trials import (
+    FITTING_CHECKS,
+    TrialFacts,
+    load_predictions,
+    trained_rankers,
+    trials_output,
+)
+from recsys_pipeline.pipeline.results.variants import load_variants, variants
 from recsys_pipeline.splits.fold import TESTS
 from recsys_pipeline.splits.impressions import EARLIER_RANDOM
-from recsys_pipeline.store.tables import ParquetTables, read_table
-from recsys_pipeline.study.study import Study
+from recsys_pipeline.store.tables import read_table
 from recsys_pipeline.sweep.ranking import MixTask
 from recsys_pipeline.sweep.variants import Variant
 from recsys_pipeline.verdict.bootstrap import bootstrap
@@ -28,26 +36,22 @@ from recsys_pipeline.verdict.query_values import uauc_values
 FEWEST_TO_CALIBRATE = 100
 
 
-def _has_rankers(study: Study) -> bool:
-    return bool(study.rankers)
-
-
-@stage("fold", "models", applies=_has_rankers)
-def trained_rankers(context: Context, key: str) -> Output[TrialFacts]:
+@stage(
+    trained_rankers,
+    "models",
+    inputs=[folds, variants],
+    checks=FITTING_CHECKS,
+    only_warns=True,
+    fits=partial(fit_sizes, "ranker", rank_task),
+)
+def build_trained_rankers(context: Context, key: str) -> Output[TrialFacts]:
     """Every ranker, fitted on the fold's training impressions, with its chance for each later one."""
     trials = context.sweep(rank_task(context, key), load_variants(context, "ranker"), f"Training rankers {key}")
     return trials_output(key, trials)
 
 
-def load_predictions(context: Context, fold: str) -> tuple[pa.Table, ParquetTables]:
-    """The impressions that rankers have not trained on, and each ranker's `chance` for them."""
-    trained = context.read(trained_rankers, fold)
-    paths = dict(zip(trained.facts.trials, trained.paths("_predictions"), strict=True))
-    return context.read(folds, fold).table("_labels"), ParquetTables(paths)
-
-
-@stage("fold", "evaluation", applies=_has_rankers)
-def ranker_metrics(context: Context, key: str) -> Output[MetricFacts]:
+@stage(ranker_metrics, "evaluation", inputs=[trained_rankers, seal])
+def build_ranker_metrics(context: Context, key: str) -> Output[MetricFacts]:
     """uauc, auc and log loss on each test, as rows of `metrics` with no k."""
     labels, chances = load_predictions(context, key)
     frame, rows = labels.to_pandas(), []
@@ -65,8 +69,8 @@ def ranker_metrics(context: Context, key: str) -> Output[MetricFacts]:
     return Output({"metrics": pa.Table.from_pylist(rows, METRICS_SCHEMA)}, MetricFacts(tests=tests))
 
 
-@stage("fold", "evaluation", applies=_has_rankers)
-def calibration(context: Context, key: str) -> Output[NoFacts]:
+@stage(calibration, "evaluation", inputs=[trained_rankers, seal])
+def build_calibration(context: Context, key: str) -> Output[NoFacts]:
     """Log loss and predicted over observed rates on the random test, before and after fitting earlier random rows."""
     labels, chances = load_predictions(context, key)
     earlier, tested = (labels["part"].to_numpy() == part for part in (EARLIER_RANDOM, "random"))
@@ -81,8 +85,8 @@ def calibration(context: Context, key: str) -> Output[NoFacts]:
     return Output({"calibration": pa.Table.from_pylist(rows)})
 
 
-@stage("fold", "evaluation", applies=lambda study: _has_rankers(study) and study.impressions.mix_random)
-def mixing(context: Context, key: str) -> Output[NoFacts]:
+@stage(mixing, "evaluation", inputs=[folds, variants, seal])
+def build_mixing(context: Context, key: str) -> Output[NoFacts]:
     """Does adding random-exposure rows to training help more than adding as many logged ones? LightGBM decides."""
     labels = context.read(folds, key).table("_labels")
     part, label = labels["part"].to_numpy(), labels["label"].to_numpy()

@@ -1,45 +1,55 @@
 """Fitted recommenders, and their lists."""
 
-from typing import Any
+from functools import partial
+from pathlib import PurePath
 
-import safetensors.numpy
-from pydantic import BaseModel
-from threadpoolctl import threadpool_limits
-
-from recsys_pipeline.errors import UserError, suggest
 from recsys_pipeline.metrics.engine import in_threads
-from recsys_pipeline.models.base import Recommender
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.stage import Output, stage
-from recsys_pipeline.pipeline.stages.fold_tasks import list_task
-from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.search import kept_variants, load_variants
-from recsys_pipeline.pipeline.stored_lists import StoredLists
-from recsys_pipeline.pipeline.tasks import TrialFacts, trials_output
-from recsys_pipeline.splits.fold import Fold
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.fitting import fit_sizes, list_task
+from recsys_pipeline.pipeline.results.folds import folds, load_fold
+from recsys_pipeline.pipeline.results.lists import ListFacts, recommendations
+from recsys_pipeline.pipeline.results.trials import (
+    FITTING_CHECKS,
+    TrialFacts,
+    trained_variants,
+    trials_output,
+    undeclared_files,
+)
+from recsys_pipeline.pipeline.results.variants import kept_variants, search, variants
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.sweep.tasks import read_lists
 from recsys_pipeline.sweep.validity import list_faults
+from recsys_pipeline.verdict.wording.phrases import listing
 
 CHECKS = {"valid_lists": "Lists hold catalogue items, each once, with no gap and none that the rules exclude."}
 
 
-class ListFacts(BaseModel):
-    lists: dict[str, str]  # each variant's file
-
-
-@stage("fold", "models")
-def trained_variants(context: Context, key: str) -> Output[TrialFacts]:
+@stage(
+    trained_variants,
+    "models",
+    inputs=[folds, variants, search],
+    checks=FITTING_CHECKS,
+    only_warns=True,
+    fits=partial(fit_sizes, "recommender", list_task),
+)
+def build_trained_variants(context: Context, key: str) -> Output[TrialFacts]:
     """Every recommender, fitted on the fold's training events. Trials run in parallel and are cached one by one.
 
     A variant that fails, or would not fit in memory, is listed with its reason in `trials`, and the rest go on.
     """
     trials = context.sweep(list_task(context, key), kept_variants(context), f"Training {key}")
-    return trials_output(key, trials)
+    output = trials_output(key, trials)
+    if (undeclared := undeclared_files(trials)) and (context.study.experiments or context.study.online):
+        output.warnings.append(
+            f"A model of yours reads {listing([PurePath(path).name for path in undeclared], 3)}. A change there refits "
+            "it, but an online result would still count as that model's. Add it to the entry's `files`."
+        )
+    return output
 
 
-@stage("fold", "models", checks=CHECKS)
-def recommendations(context: Context, key: str) -> Output[ListFacts]:
+@stage(recommendations, "models", inputs=[trained_variants], checks=CHECKS)
+def build_recommendations(context: Context, key: str) -> Output[ListFacts]:
     """Each variant's ranked list for every query, known or not."""
     fold, trained = load_fold(context, key), context.read(trained_variants, key)
     files = dict(zip(trained.facts.trials, trained.files("_recommendations"), strict=True))
@@ -60,21 +70,3 @@ def recommendations(context: Context, key: str) -> Output[ListFacts]:
         ListFacts(lists={variant: file.name for variant, file in files.items()}),
         checks=[Check(name="valid_lists", passed=not faults, message=message, figures={"faults": len(faults)})],
     )
-
-
-def load_lists(context: Context, fold: Fold) -> StoredLists:
-    """A fold's checked lists."""
-    return StoredLists(context, fold, context.read(recommendations, fold.window.fold).facts.lists)
-
-
-def load_model(context: Context, fold: Fold, variant: str) -> Recommender[Any]:
-    """A fitted recommender: loaded where its family stores arrays, and otherwise rebuilt from the fold."""
-    trained = context.read(trained_variants, fold.window.fold)
-    if variant not in (fitted := trained.facts.trials):
-        raise UserError(f"no variant '{variant}' was fitted on {trained.key}. {suggest(variant, fitted)}")
-    blob = trained.blobs.get(variant)
-    model = next(known for known in load_variants(context, "recommender") if known.id == variant).model()
-    assert isinstance(model, Recommender)
-    with threadpool_limits(model.threads):
-        model.restore(fold.train, safetensors.numpy.load_file(context.path(blob)) if blob else {})
-    return model

@@ -2,25 +2,22 @@
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
-from recsys_pipeline.models.lists import block_size
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.stage import Output, stage
-from recsys_pipeline.pipeline.stages.folds import folds, load_fold
-from recsys_pipeline.pipeline.stages.recommenders import load_model, trained_variants
-from recsys_pipeline.pipeline.stages.search import load_variants
-from recsys_pipeline.verdict.sentences import repeats_sentence
+from recsys_pipeline.models.core.lists import block_size
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.folds import folds, load_fold
+from recsys_pipeline.pipeline.results.lists import recommendations
+from recsys_pipeline.pipeline.results.trials import load_model, trained_variants
+from recsys_pipeline.pipeline.results.variants import load_variants
+from recsys_pipeline.pipeline.results.verdict import RepeatFacts, repeats
+from recsys_pipeline.verdict.wording.sentences import repeats_sentence
 
 LARGE = 0.2
 
 
-class RepeatFacts(BaseModel):
-    sentence: str | None = None  # None where the rule removed nothing
-
-
-@stage("study", "verdict", applies=lambda study: not study.split.allows_repeats)
-def repeats(context: Context, key: str) -> Output[RepeatFacts]:
+@stage(repeats, "verdict", inputs=[recommendations])
+def build_repeats(context: Context, key: str) -> Output[RepeatFacts]:
     """How many targets of the validation folds, and items of outside lists, are left out as had before."""
     keys = context.folds_with(trained_variants, "validation")
     variants = load_variants(context, "recommender")

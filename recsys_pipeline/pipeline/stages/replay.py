@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.service import served
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.recommenders import load_lists
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.folds import load_fold
+from recsys_pipeline.pipeline.results.leaderboard import leaderboard
+from recsys_pipeline.pipeline.results.lists import load_lists
+from recsys_pipeline.pipeline.results.serving import replay, served
 from recsys_pipeline.serving.replay import replay_fold
 from recsys_pipeline.store.manifest import Check
 from recsys_pipeline.study.serving import Serving
@@ -24,8 +26,15 @@ CHECKS = {
 NEAR_TIES = 0.01
 
 
-@stage("study", "serving", checks=CHECKS, only_warns=True, on_request=lambda study: study.serving is None)
-def replay(context: Context, key: str) -> Output[NoFacts]:
+@stage(
+    replay,
+    "serving",
+    inputs=[leaderboard],
+    checks=CHECKS,
+    only_warns=True,
+    on_request=lambda study: study.serving is None,
+)
+def build_replay(context: Context, key: str) -> Output[NoFacts]:
     """Latency, failures and empty lists when the latest fold's queries, unknown ones too, go to a real server."""
     settings = context.study.serving or Serving()
     latest, variant = served(context)

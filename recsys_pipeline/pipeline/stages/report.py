@@ -1,24 +1,25 @@
 """The report."""
 
-from pathlib import Path
-
 from recsys_pipeline.metrics.fold_tests import FoldTest
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.database import define_views
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.scorer import Scorer
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.alignment import load_alignment
-from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
-from recsys_pipeline.pipeline.stages.recommenders import load_lists
-from recsys_pipeline.pipeline.stages.sources import log_files
-from recsys_pipeline.pipeline.stages.verdict import verdict
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.alignment import load_alignment
+from recsys_pipeline.pipeline.results.database import define_views
+from recsys_pipeline.pipeline.results.export import export
+from recsys_pipeline.pipeline.results.folds import load_fold
+from recsys_pipeline.pipeline.results.leaderboard import history, leaderboard, power
+from recsys_pipeline.pipeline.results.lists import load_lists
+from recsys_pipeline.pipeline.results.metrics import calibration, diagnostics, mixing
+from recsys_pipeline.pipeline.results.own_metrics import described_metrics
+from recsys_pipeline.pipeline.results.report import report, show_report
+from recsys_pipeline.pipeline.results.scorers import leading_scorer
+from recsys_pipeline.pipeline.results.serving import replay
+from recsys_pipeline.pipeline.results.sources import id_joins, log_files
+from recsys_pipeline.pipeline.results.verdict import decisions, verdict
 from recsys_pipeline.report.results import Latest, Results
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import connect
-from recsys_pipeline.store.fingerprint import file_digest
-from recsys_pipeline.store.store import REPORT
 
 LARGE = {
     "raw_events",
@@ -33,18 +34,23 @@ LARGE = {
 }
 
 
-@stage("study", "report")
-def report(context: Context, key: str) -> Output[NoFacts]:
-    """One self-contained HTML page that opens offline and can be mailed."""
-    from recsys_pipeline.report.page import build_page
+@stage(
+    report,
+    "report",
+    inputs=[export, id_joins, decisions, history, diagnostics, calibration, mixing, power, replay],
+    show=show_report,
+)
+def build_report(context: Context, key: str) -> Output[NoFacts]:
+    """One self-contained HTML page that opens offline and can be mailed, and another that shows a few users' lists."""
+    from recsys_pipeline.report.page import build_inspector, build_page
     from recsys_pipeline.report.pictures import pictures
 
     study, facts, log = context.study, context.read(leaderboard).facts, context.read(log_files)
-    decision = context.read(verdict).facts.decision
-    assert decision
+    decided = context.read(verdict).facts
+    assert decided.decision and decided.brief
     test, latest = facts.objective.test or "logged", None
-    folds = Scorer(context, facts.kind).folds("validation", test)
-    if facts.kind == "recommender":
+    folds = leading_scorer(context).folds("validation", test)
+    if facts.ranks_lists:
         fold = load_fold(context, folds[-1])
         lists = load_lists(context, fold)
         latest = Latest(FoldTest(fold, test, study.evaluation), lambda variant: lists.read(variant, test))
@@ -55,32 +61,20 @@ def report(context: Context, key: str) -> Output[NoFacts]:
             title=context.title(),
             db=db,
             facts=facts,
-            decision=decision,
+            decision=decided.decision,
+            brief=decided.brief,
             folds=folds,
             warnings=context.warnings(),
             split=study.split,
             settings=study.verdict,
+            change=context.read(decisions).facts.sentence,
             latest=latest,
             alignment=load_alignment(context),
             events_by_week={week: log.rows(f"_{week}") for week in log.facts.weeks if week != ALL},
             rows_left_out=log.facts.left_out,
+            metrics=described_metrics(context).with_built_in,
         )
-        page, notes = build_page(results), pictures(results)
-    return Output(blobs={"page": context.write_bytes("report", page.encode(), ".html")}, notes=notes)
-
-
-def show_report(project: Project) -> Path | None:
-    """Make the copy that people open equal the store's report, or remove it where that has been withdrawn.
-
-    A file of that name that the store did not write stays as it is, and the stored page is given instead.
-    """
-    store, path = project.store, project.store.root / REPORT
-    manifest = store.reusable(report.name, ALL)
-    stored = Path(store.path(manifest.blobs["page"])) if manifest else None
-    if path.exists() and not (store.root / "files" / report.name / f"{file_digest(path)}.html").exists():
-        return stored
-    if stored is None:
-        store.remove(path)
-    elif not path.exists() or file_digest(path) != stored.stem:
-        store.replace(path, stored.read_bytes())
-    return stored and path
+        pages = {"page": build_page(results)} | ({"inspector": build_inspector(results)} if latest else {})
+        notes = pictures(results)
+    blobs = {name: context.write_bytes("report", page.encode(), ".html") for name, page in pages.items()}
+    return Output(blobs=blobs, notes=notes)

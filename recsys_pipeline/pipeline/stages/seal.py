@@ -1,37 +1,22 @@
-"""The seal on a holdout: what was frozen before it was scored, and what has changed since."""
+"""Opening a sealed holdout, and saying what has changed since it was frozen."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.online import online_source
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.scored import SCORED
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.folds import folds
-from recsys_pipeline.pipeline.stages.rankers import trained_rankers
-from recsys_pipeline.pipeline.stages.recommenders import trained_variants
-from recsys_pipeline.splits.calendar import Window
-from recsys_pipeline.store.fingerprint import code_version, fingerprint
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.folds import holdout_of
+from recsys_pipeline.pipeline.results.lists import recommendations
+from recsys_pipeline.pipeline.results.own_metrics import own_metrics
+from recsys_pipeline.pipeline.results.seal import SEALS, log_entry, protocol_hashes, seal
+from recsys_pipeline.pipeline.results.trials import trained_rankers
 from recsys_pipeline.store.manifest import Check
 
-SEALS = "_seals"
 SEAL = pa.schema({"fold": pa.string(), "variant": pa.string(), "exploratory": pa.bool_(), "reason": pa.string()})
 CHECKS = {"seal_intact": "The protocol, the code and the fitted variants are those that were frozen."}
-# Variants are frozen one by one. Where files lie is no part of the protocol; what they hold shows in the data.
-NOT_PROTOCOL: dict[str, Any] = {
-    **dict.fromkeys(["title", "models", "rankers", "compute", "automation", "serving", "online"], True),
-    **{section: {"path"} for section in ("log", "items", "users", "impressions")},
-    "tests": {"__all__": {"path"}},
-}
-
-
-def holdout_of(context: Context) -> Window | None:
-    return next((window for window in context.windows() if window.role == "holdout"), None)
 
 
 def why_sealed(context: Context, key: str) -> str | None:
@@ -43,14 +28,19 @@ def why_sealed(context: Context, key: str) -> str | None:
 
 
 @stage(
-    "fold", "evaluation", checks=CHECKS, only_warns=True, applies=lambda study: study.split.sealed, withheld=why_sealed
+    seal,
+    "evaluation",
+    inputs=[recommendations, trained_rankers, own_metrics],
+    checks=CHECKS,
+    only_warns=True,
+    withheld=why_sealed,
 )
-def seal(context: Context, key: str) -> Output[NoFacts]:
+def build_seal(context: Context, key: str) -> Output[NoFacts]:
     """The gate before scoring. The holdout passes only after `recsys freeze`, and each opening is logged."""
     if context.window(key).role != "holdout":
         return Output(checks=[Check(name="seal_intact", passed=True, message="This fold is not sealed.")])
     by_variant, for_study = _why_exploratory(context, key)
-    entry = _log_entry("opened", for_study or "All hashes match.")
+    entry = log_entry("opened", for_study or "All hashes match.")
 
     def log_opening(record: dict[str, Any]) -> dict[str, Any]:
         is_repeated = record["log"][-1] | {"time": entry["time"]} == entry
@@ -66,44 +56,11 @@ def seal(context: Context, key: str) -> Output[NoFacts]:
     )
 
 
-def freeze_holdout(project: Project) -> dict[str, Any]:
-    """Record the hashes. Until the holdout is opened, they may be recorded again."""
-    context = Context(project)
-    holdout = holdout_of(context)
-    assert holdout
-    log = context.record(SEALS, holdout.fold, "log") or []
-    if opened := next((entry for entry in log if entry["event"] == "opened"), None):
-        raise UserError(f"the holdout {holdout.fold} was opened at {opened['time']}, so it cannot be frozen again.")
-    hashes = _hashes(context, holdout.fold)
-    hypotheses = [f"Hypothesis: {hypothesis}" for hypothesis in project.study.hypotheses]
-    entry = _log_entry("frozen", " ".join([f"{len(hashes['variants'])} variants.", *hypotheses]))
-    seen = project.store.manifest(SCORED, holdout.fold) is not None
-    frozen = {"hashes": hashes, "seen_before": seen, "log": [*log, entry]}
-    return context.update_record(SEALS, holdout.fold, lambda earlier: frozen)
-
-
-def _hashes(context: Context, key: str) -> dict[str, Any]:
-    study, fold, variants = context.study, context.read(folds, key), {}
-    for fitting, table in ((trained_variants, "_recommendations"), (trained_rankers, "_predictions")):
-        if trained := context.find(fitting, key):
-            for (name, trial), output in zip(trained.facts.trials.items(), trained.files(table), strict=True):
-                variants[name] = fingerprint(trial, output, trained.blobs.get(name))
-    online = None
-    if study.evaluation.objective == "aligned":
-        source = online_source(context)
-        online = (study.online, source and context.content(source))
-    return {
-        "protocol": fingerprint(study.model_dump(exclude=NOT_PROTOCOL), online),
-        "code": code_version(),
-        "test data": fingerprint(fold.files("targets"), fold.files("_labels") or None),
-        "variants": variants,
-    }
-
-
 def _why_exploratory(context: Context, key: str) -> tuple[dict[str, str | None], str | None]:
     """Why each variant's results are exploratory, if they are, and why the study's are."""
-    frozen, now = context.record(SEALS, key, "hashes"), _hashes(context, key)
-    causes = [f"the {part} changed after freezing" for part in now if part != "variants" and now[part] != frozen[part]]
+    frozen, now = context.record(SEALS, key, "hashes"), protocol_hashes(context, key)
+    parts = [part for part in now if part != "variants"]
+    causes = [f"the {part} changed after freezing" for part in parts if now[part] != frozen.get(part)]
     if context.record(SEALS, key, "seen_before"):
         causes.append("the holdout was scored before it was frozen")
     if causes:
@@ -117,7 +74,3 @@ def _why_exploratory(context: Context, key: str) -> tuple[dict[str, str | None],
     differences = [f"{name} was {reason}" for name, reason in reasons.items() if reason]
     differences += [f"{name} was removed after freezing" for name in frozen["variants"] if name not in reasons]
     return reasons, "; ".join(differences) or None
-
-
-def _log_entry(event: str, detail: str) -> dict[str, str]:
-    return {"time": datetime.now(UTC).isoformat(timespec="seconds"), "event": event, "detail": detail}

@@ -1,22 +1,41 @@
-"""The user's tables: the log, the items, the users and further tests."""
+"""The user's tables: the log, the items, the users, further tests and impressions."""
 
+from recsys_pipeline.errors import UserError
 from recsys_pipeline.logs.items import Listing, read_items, read_users
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.markdown import bar_chart
-from recsys_pipeline.pipeline.parsing import LogFacts, add_row_counts, check_rejected, parse_log
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.sql import connect, literal, parquet, stream
-from recsys_pipeline.store.manifest import StoredFile
-from recsys_pipeline.study.sources import FurtherTest, Log
+from recsys_pipeline.logs.packed import packed_ids
+from recsys_pipeline.logs.reader import QUOTED_CHARACTERS
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.markdown import bar_chart
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.parsed_files import add_row_counts, check_rejected, parse_log
+from recsys_pipeline.pipeline.results.sources import (
+    IDS,
+    LogFacts,
+    arrived,
+    exposure_files,
+    further_tests,
+    impression_files,
+    items,
+    log_files,
+    users,
+)
+from recsys_pipeline.sql import arrow, connect, literal, parquet, reader, stream
+from recsys_pipeline.store.manifest import Check, StoredFile
+from recsys_pipeline.study.experiments import Exposures
+from recsys_pipeline.study.impressions import Impressions
+from recsys_pipeline.study.sources import EventColumns, FurtherTest, Log, Source
 
 REJECTED_CHECK = {"few_rejected_rows": "The share of unreadable rows is at most log.max_rejected_share."}
 CHARTED_WEEKS = 53
 
 
-@stage("study", "logs", checks=REJECTED_CHECK)
-def log_files(context: Context, key: str) -> Output[LogFacts]:
+@stage(log_files, "logs", checks=REJECTED_CHECK)
+def build_log_files(context: Context, key: str) -> Output[LogFacts]:
     """The log's files, parsed and cut into weeks. It decides which weeks and folds there are."""
-    facts, tables, counts = parse_log(context, context.study.log)
+    log = context.study.log
+    facts, tables, counts = parse_log(context, log, reject_strays=log.end is None)
+    _refuse_packed_items(context, tables[IDS], log, "log")
     events = {week: sum(file.rows for file in tables[f"_{week}"]) for week in facts.weeks}
     output = Output({**tables}, facts, notes={"files": len(tables["rejected"]), "rows left out": facts.left_out})
     output.notes["events by week"] = bar_chart({week: events[week] for week in facts.weeks[-CHARTED_WEEKS:]})
@@ -25,8 +44,25 @@ def log_files(context: Context, key: str) -> Output[LogFacts]:
     return output
 
 
-@stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: study.items is not None)
-def items(context: Context, key: str) -> Output[NoFacts]:
+def _refuse_packed_items(context: Context, ids: list[StoredFile], log: Log, section: str) -> None:
+    """Each cell would be an item of its own, which no other user has had."""
+    with reader() as db:
+        rows = f"{parquet([context.path(file) for file in ids])} WHERE role = 'item'"
+        packed = packed_ids(arrow(db, f"SELECT DISTINCT id FROM {rows} ORDER BY id")[0].combine_chunks())
+    if packed:
+        column, labels = (
+            log.columns.item,
+            " and part each id from its label with `derive`," if packed.has_labels else "",
+        )
+        raise UserError(
+            f"{context.study_path}: the item '{packed.example[:QUOTED_CHARACTERS]}' looks like several ids. Add "
+            f'unnest = "{column}" and separator = "{packed.separator}" to [{section}],{labels} as `recsys init` does. '
+            "If it is one id, join its parts with `derive`."
+        )
+
+
+@stage(items, "logs", checks=REJECTED_CHECK)
+def build_items(context: Context, key: str) -> Output[NoFacts]:
     """The item table: titles, text, categories and vectors."""
     source = context.study.item_source
     assert source
@@ -44,8 +80,8 @@ def items(context: Context, key: str) -> Output[NoFacts]:
     return output
 
 
-@stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: study.users is not None)
-def users(context: Context, key: str) -> Output[NoFacts]:
+@stage(users, "logs", checks=REJECTED_CHECK)
+def build_users(context: Context, key: str) -> Output[NoFacts]:
     """The user table: features for rankers."""
     source = context.study.users
     assert source
@@ -61,13 +97,14 @@ def _checked(context: Context, name: str, listing: Listing) -> Output[NoFacts]:
     return output
 
 
-@stage("study", "logs", checks=REJECTED_CHECK, applies=lambda study: bool(study.tests))
-def further_tests(context: Context, key: str) -> Output[NoFacts]:
+@stage(further_tests, "logs", checks=REJECTED_CHECK)
+def build_further_tests(context: Context, key: str) -> Output[NoFacts]:
     """The rows of the random and dense tests that the study names in `[[tests]]`."""
     rejected: list[StoredFile] = []
     output, selects, all_counts = Output[NoFacts]({"rejected": rejected}), [], []
     for test in context.study.tests:
-        facts, tables, counts = parse_log(context, _as_log(test, context.study.log))
+        facts, tables, counts = parse_log(context, _test_as_log(test, context.study.log))
+        _refuse_packed_items(context, tables[IDS], _test_as_log(test, context.study.log), "[tests]")
         all_counts += counts
         files = [file for week in facts.weeks for file in tables[f"_{week}"]]
         rejected += tables["rejected"]
@@ -83,7 +120,7 @@ def further_tests(context: Context, key: str) -> Output[NoFacts]:
     return output
 
 
-def _as_log(test: FurtherTest, log: Log) -> Log:
+def _test_as_log(test: FurtherTest, log: Log) -> Log:
     """A further test is read like the log, with the log's columns unless it has its own."""
     keys = test.model_dump(exclude={"kind"})
     if test.columns:
@@ -92,3 +129,55 @@ def _as_log(test: FurtherTest, log: Log) -> Log:
         keys |= {"columns": log.columns, "derive": test.derive or log.derive, "extra": test.extra or log.extra}
         keys["missing"] = test.missing or log.missing
     return log.model_copy(update=keys)
+
+
+@stage(impression_files, "logs", checks=REJECTED_CHECK)
+def build_impression_files(context: Context, key: str) -> Output[LogFacts]:
+    """What the old system showed, parsed and cut into weeks. No fold and no model lies downstream of it."""
+    log = _impressions_as_log(context.study.impressions, context.study.log)
+    facts, tables, counts = parse_log(context, log)
+    _refuse_packed_items(context, tables[IDS], log, "impressions")
+    files = [file for week in facts.weeks for file in tables[f"_{week}"]]
+    output = Output({**tables, "impressions": files}, facts)
+    add_row_counts(output, "impressions", counts)
+    check_rejected(context, output, tables["rejected"], sum(file.rows for file in files))
+    return output
+
+
+def _impressions_as_log(impressions: Impressions, log: Log) -> Log:
+    """They are read as a log is, in its time zone and between its dates."""
+    assert impressions.columns
+    roles = impressions.columns.model_dump()
+    numbers = [column for role in ("position", "propensity") if (column := roles.pop(role))]
+    keys = {name: getattr(impressions, name) for name in Source.model_fields}
+    keys |= {"columns": EventColumns(**roles), "extra": tuple(dict.fromkeys([*impressions.extra, *numbers]))}
+    return log.model_copy(update=keys | {"events": {}, "time_format": impressions.time_format or log.time_format})
+
+
+@stage(exposure_files, "logs", checks=REJECTED_CHECK)
+def build_exposure_files(context: Context, key: str) -> Output[NoFacts]:
+    """Who was shown each experiment, and when. No fold and no model lies downstream of it."""
+    rejected: list[StoredFile] = []
+    output, all_counts = Output[NoFacts]({"rejected": rejected}), []
+    for experiment in context.study.experiments:
+        if experiment.exposures and (exposures := arrived(context, experiment.exposures)):
+            facts, tables, counts = parse_log(context, _exposures_as_log(exposures, context.study.log))
+            output.tables[f"_{experiment.name}"] = [file for week in facts.weeks for file in tables[f"_{week}"]]
+            check_rejected(context, output, tables["rejected"], sum(count.read for count in counts))
+            rejected += tables["rejected"]
+            all_counts += counts
+    if not all_counts:
+        return Output(checks=[Check(name="few_rejected_rows", passed=True, message="No exposures have arrived yet.")])
+    add_row_counts(output, "exposures", all_counts)
+    output.checks = [min(output.checks, key=lambda check: check.passed)]
+    return output
+
+
+def _exposures_as_log(exposures: Exposures, log: Log) -> Log:
+    """They are read as a log is, with the arm as the event's type and the position as its value."""
+    roles = exposures.columns
+    item = roles.item or roles.user  # a log must have one. Without its own column it is never used.
+    columns = EventColumns(user=roles.user, time=roles.time, item=item, event=roles.variant, value=roles.position)
+    keys = {name: getattr(exposures, name) for name in Source.model_fields}
+    time_format = exposures.time_format or log.time_format
+    return log.model_copy(update=keys | {"columns": columns, "events": exposures.arms, "time_format": time_format})

@@ -4,18 +4,19 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.mlflow_log import Outcome, log_outcome
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
-from recsys_pipeline.pipeline.stages.report import report
-from recsys_pipeline.pipeline.stages.search import load_variants
-from recsys_pipeline.pipeline.stages.verdict import verdict
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.leaderboard import leaderboard, load_board
+from recsys_pipeline.pipeline.results.report import mlflow_run, report
+from recsys_pipeline.pipeline.results.variants import load_variants
+from recsys_pipeline.pipeline.results.verdict import verdict
+from recsys_pipeline.report.mlflow_log import Outcome, log_outcome
 from recsys_pipeline.sweep.variants import variants_table
 
 
-@stage("study", "report", applies=lambda study: study.mlflow is not None)
-def mlflow_run(context: Context, key: str) -> Output[NoFacts]:
+@stage(mlflow_run, "report", inputs=[report])
+def build_mlflow_run(context: Context, key: str) -> Output[NoFacts]:
     """Each variant's parameters and objective, the decision and the report, logged to MLflow whenever they change."""
     settings, ranked, decided = context.study.mlflow, context.read(leaderboard), context.read(verdict)
     decision = decided.facts.decision
@@ -26,7 +27,7 @@ def mlflow_run(context: Context, key: str) -> Output[NoFacts]:
         params={"decision": decision.decision, "baseline": decision.baseline, "leader": decision.leader}
         | {"objective": ranked.facts.measure, "shortlist": ", ".join(decided.facts.shortlist)},
         lift=decision.lift,
-        variants=ranked.table("leaderboard").to_pandas().merge(variants, on="variant"),
+        variants=load_board(context).merge(variants, on="variant"),
         sentences="\n".join(decided.table("verdict")["sentence"].to_pylist()),
         report=Path(context.path(context.read(report).blobs["page"])).read_text(encoding="utf-8"),
     )

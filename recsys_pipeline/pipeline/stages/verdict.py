@@ -2,103 +2,65 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-from pydantic import BaseModel
-
-from recsys_pipeline.arrays import Floats
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.markdown import table
-from recsys_pipeline.pipeline.online import online_results
-from recsys_pipeline.pipeline.stage import Output, stage
-from recsys_pipeline.pipeline.stages.alignment import load_alignment
-from recsys_pipeline.pipeline.stages.comparison import test_comparison
-from recsys_pipeline.pipeline.stages.forecast import arms_by_group, forecast, load_forecast
-from recsys_pipeline.pipeline.stages.leaderboard import leaderboard
-from recsys_pipeline.pipeline.stages.lifts import lifts
-from recsys_pipeline.pipeline.stages.repeats import repeats
-from recsys_pipeline.pipeline.stages.search import load_variants
-from recsys_pipeline.verdict import advice, sentences
-from recsys_pipeline.verdict.decision import Decision, reconsider
-from recsys_pipeline.verdict.experiments import READOUT_COLUMNS, conversion_rate, readouts
-from recsys_pipeline.verdict.forecast import Forecast
-from recsys_pipeline.verdict.plan import plan
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.markdown import table
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.alignment import load_alignment
+from recsys_pipeline.pipeline.results.forecast import forecast
+from recsys_pipeline.pipeline.results.leaderboard import leaderboard, lifts, load_board, test_comparison, tradeoffs
+from recsys_pipeline.pipeline.results.metrics import set_aside
+from recsys_pipeline.pipeline.results.own_metrics import described_metrics
+from recsys_pipeline.pipeline.results.prospects import load_prospects
+from recsys_pipeline.pipeline.results.readout import load_readout
+from recsys_pipeline.pipeline.results.trials import failed_variants
+from recsys_pipeline.pipeline.results.verdict import VerdictFacts, repeats, verdict
+from recsys_pipeline.verdict.conclusion import FromStudy, conclude
+from recsys_pipeline.verdict.wording import sentences
+from recsys_pipeline.verdict.wording.brief import brief_of
+from recsys_pipeline.verdict.wording.task import task_of
 
 
-class VerdictFacts(BaseModel):
-    decision: Decision | None = None  # earlier releases made none
-    shortlist: list[str] = []
-
-
-@stage("study", "verdict")
-def verdict(context: Context, key: str) -> Output[VerdictFacts]:
+@stage(verdict, "verdict", inputs=[forecast, repeats, tradeoffs, test_comparison])
+def build_verdict(context: Context, key: str) -> Output[VerdictFacts]:
     """The decision (test, keep, ship or inconclusive) in plain sentences, and the arms of the next A/B test."""
-    ranked, decision, settings = context.read(leaderboard), context.read(lifts).facts, context.study.verdict
-    facts, board = ranked.facts, ranked.table("leaderboard").to_pandas()
-    online, foreseen = arms_by_group(context), load_forecast(context)
-    readout = None if online is None else readouts(online, decision.baseline)
-    decision = reconsider(decision, readout, foreseen[0] if foreseen else None)
-    shortlist = _shortlist(board, decision, settings.arms, foreseen)
-    said = list(advice.decision_sentences(decision, facts, list(shortlist.variant)))
-    output = Output({"shortlist": shortlist}, VerdictFacts(decision=decision, shortlist=list(shortlist.variant)))
-    if readout is not None and len(readout):
-        said += [("online", text) for text in advice.readout_sentences(readout, decision.baseline)]
-        output.tables["experiments"] = readout[[*READOUT_COLUMNS, "finding"]]
-    said += [("plan", text) for text in advice.plan_sentences(shortlist, decision)]
-    if decision.decision == "test" or any(topic == "plan" for topic, _ in said):
-        rate = settings.conversion_rate or conversion_rate(online, decision.baseline)
-        said.append(("visitors", advice.visitors_sentence(rate, settings.min_lift, max(len(shortlist), 2))))
-    if foreseen and len(board) > 1:
-        sources = context.read(forecast).facts.sources
-        said.append(("forecast", advice.forecast_sentence(sources, bool(foreseen[0].tested.any()))))
-    frame = sentences.verdict_table([*said, *_details(context, decision), *_statistics(context, board)])
-    output.tables["verdict"] = frame
-    output.warnings = online_results(context, load_variants(context, facts.kind))[1]
-    output.notes["verdict"] = table(frame[["sentence"]].to_dict("records"), width=None)
-    return output
+    ranked, weighed, online = context.read(leaderboard), context.read(lifts), load_readout(context)
+    removed = context.find(repeats)
+    study = FromStudy(
+        readout=online.readout if online else None,
+        versions=online.versions if online else {},
+        reading_notes=online.notes if online else [],
+        prospects=load_prospects(context),
+        forecast_sources=context.read(forecast).facts.sources,
+        uncounted=[("repeats", removed.facts.sentence)] if removed and removed.facts.sentence else [],
+        evidence=list(_evidence(context)),
+    )
+    board = load_board(context)
+    rows = weighed.table("lifts").to_pandas() if weighed.files("lifts") else None
+    known = described_metrics(context).with_built_in
+    found = conclude(weighed.facts, board, ranked.facts, rows, context.study.verdict, study, known)
+    task = task_of(context.study.log.columns, context.study.relevance, context.study.split)
+    arms = list(found.tables["shortlist"].variant)
+    brief = brief_of(found.decision, ranked.facts, task, found.tables["verdict"], rows, arms)
+    return Output(
+        {**found.tables},
+        VerdictFacts(decision=found.decision, shortlist=arms, brief=brief),
+        warnings=online.warnings if online else [],
+        notes={"verdict": table(found.tables["verdict"][["sentence"]].to_dict("records"), width=None)},
+    )
 
 
-def _shortlist(
-    board: pd.DataFrame, decision: Decision, arms: int, foreseen: tuple[Forecast, Floats] | None
-) -> pd.DataFrame:
-    """The arms of the next test. Rankers have no forecast, so theirs are the best that are not clearly behind."""
-    rows = board.set_index("variant")[["rank", "value", "low", "high", "distinguishable"]]
-    control = [decision.baseline] if decision.baseline and decision.is_named else []
-    if not foreseen:
-        names = [*control, *rows.index.drop([*control, *decision.behind])][:arms]
-        reasons = [f"{name} is number {rows['rank'][name]} by the objective." for name in names]
-        roles = ["baseline" if name == decision.baseline else "favourite" for name in names]
-        return rows.loc[names].reset_index().assign(overlap=np.nan, role=roles, reason=reasons)
-    found, overlaps = foreseen
-    chances, added = found.table().set_index("variant"), []
-    places: list[int] = []
-    for arm in plan(found, arms, decision.baseline, bool(control), decision.blocked):
-        place, row = found.names.index(arm.variant), chances.loc[arm.variant]
-        overlap = overlaps[place][places].max() if places else np.nan
-        reason = advice.arm_reason(arm, row.chance_best, row.tested, overlap)
-        added.append((arm.variant, overlap, row.value, row.chance_best, arm.role, reason))
-        places.append(place)
-    chosen = pd.DataFrame(added, columns=["variant", "overlap", "forecast", "chance_best", "role", "reason"])
-    return rows.loc[chosen.variant].reset_index().merge(chosen)
-
-
-def _details(context: Context, decision: Decision) -> Iterator[tuple[str, str]]:
-    """For whom the lift holds, at what cost, and what was not counted."""
-    if (stored := context.read(lifts)).files("lifts"):
-        rows = stored.table("lifts").to_pandas()
-        for text in advice.guardrail_sentences(rows, context.study.verdict.guardrails, decision.challenger):
-            yield "guardrails", text
-        if decision.challenger and decision.reason not in ("tied", "like random"):
-            yield from (("segments", text) for text in advice.segment_sentences(rows, decision.challenger))
-    if (removed := context.find(repeats)) and removed.facts.sentence:
-        yield "repeats", removed.facts.sentence
-
-
-def _statistics(context: Context, board: pd.DataFrame) -> Iterator[tuple[str, str]]:
+def _evidence(context: Context) -> Iterator[tuple[str, str]]:
     ranked, compared = context.read(leaderboard), context.read(test_comparison)
     facts, is_aligned = ranked.facts, context.study.evaluation.objective == "aligned"
-    yield from sentences.board_sentences(board, facts)
-    if facts.kind == "recommender":
+    left_out = failed_variants(context, "validation")
+    unchecked = {name: reason for name, reason in failed_variants(context, "holdout").items() if name not in left_out}
+    if left_out:
+        yield "failed", sentences.failed_sentence("This verdict leaves out", left_out)
+    if unchecked:
+        yield "failed", sentences.failed_sentence("The holdout has no result for", unchecked)
+    if aside := set_aside(context):
+        yield "set aside", sentences.set_aside_sentence(list(aside))
+    if facts.ranks_lists:
         yield "evidence", sentences.evidence_sentence(load_alignment(context), facts.objective, is_aligned)
         if ranked.rows("ranker_leaderboard") > 1:
             yield "rankers", sentences.rankers_sentence(ranked.table("ranker_leaderboard").to_pandas())
@@ -108,4 +70,4 @@ def _statistics(context: Context, board: pd.DataFrame) -> Iterator[tuple[str, st
         if row["role"] == "validation":
             yield "exposure", sentences.comparison_sentence(row)
             if winners := sentences.winners_sentence(row):
-                yield "winners", winners
+                yield "winners", f"{winners} {sentences.plain_winners_sentence(row)}"

@@ -4,15 +4,16 @@ from datetime import date
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.logs.sessions import sessions_sql
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.stage import NoFacts, Output, stage
-from recsys_pipeline.pipeline.stages.sources import log_files
+from recsys_pipeline.pipeline.engine.asset import NoFacts
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.stage import Output, stage
+from recsys_pipeline.pipeline.results.sources import log_files, raw_events, sessions
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.sql import parquet, reader, stream
 
 
-@stage("week", "logs")
-def raw_events(context: Context, key: str) -> Output[NoFacts]:
+@stage(raw_events, "logs", inputs=[log_files])
+def build_raw_events(context: Context, key: str) -> Output[NoFacts]:
     """One week's events from all files. The first partition also holds the distant past."""
     log = context.read(log_files)
     if not (weeks := context.weeks_in(key)):
@@ -20,8 +21,8 @@ def raw_events(context: Context, key: str) -> Output[NoFacts]:
     return Output({"raw_events": [file for week in weeks for file in log.files(f"_{week}")]})
 
 
-@stage("week", "logs")
-def sessions(context: Context, key: str) -> Output[NoFacts]:
+@stage(sessions, "logs", inputs=[raw_events])
+def build_sessions(context: Context, key: str) -> Output[NoFacts]:
     """One week's events with their sessions: the table `events`. A session keeps its id across weeks."""
     log = context.study.log
     has_ids = bool(log.columns.session) or any("columns" in keys for keys in log.by_file.values())

@@ -39,7 +39,7 @@ def debiasing(results: Results) -> Iterator[Block]:
     yield chart(draw(rows, lines), caption)
     if len(curves := results["bias_curves"]):
         yield _curves(results, curves)
-    if len(draws := results["sampling"]) and len(results["leaderboard"]) > 1:
+    if len(draws := results["sampling"]) and len(results.board) > 1:
         wins = draws.winner.value_counts()
         yield Text(
             "This page averages over every way of dropping targets. Dropping them at random adds luck: "

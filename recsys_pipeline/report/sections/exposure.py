@@ -16,12 +16,11 @@ from recsys_pipeline.report.charts import (
     chart,
     intervals,
     names,
-    rows_height,
     zero_line,
 )
 from recsys_pipeline.report.results import Results
 from recsys_pipeline.report.vega_lite import draw, field, layered, mark
-from recsys_pipeline.verdict.sentences import comparison_sentence, winners_sentence
+from recsys_pipeline.verdict.wording.sentences import comparison_sentence, plain_winners_sentence, winners_sentence
 
 KEYS = ["role", "kind", "first_test", "second_test"]
 CHARTED = 15
@@ -57,7 +56,7 @@ def _comparison(row: dict[str, Any], places: pd.DataFrame, changes: pd.DataFrame
     yield Text(f"{comparison_sentence(row)} This rests on the {row['users']:,} users who count in both.")
     tests = [row["first_test"], row["second_test"]]
     if winners := winners_sentence(row):
-        yield Text(winners)
+        yield Text(f"{winners} {plain_winners_sentence(row)}")
     points = places.rename(columns={"first_value": tests[0], "second_value": tests[1]})
     points = points.melt("variant", tests, "test", "result")
     few = len(places) <= 8
@@ -75,7 +74,7 @@ def _comparison(row: dict[str, Any], places: pd.DataFrame, changes: pd.DataFrame
         top.head(CHARTED), "change", "change in the gap", "significant", ("changed", "no change detected"), "pair"
     )
     caption = f"How a model's lead over another changes from the {tests[0]} to the {tests[1]} test; the clearest first."
-    yield chart(layered(zero_line(), drawing), caption, rows_height(top.pair[:CHARTED]))
+    yield chart(layered(zero_line(), drawing), caption, rows=top.pair[:CHARTED])
     columns = ("variant", "other", "first_gap", "second_gap", "change", "p_value", "significant", "reversal")
     yield table(top, *columns, first_gap=f"{tests[0]} gap", second_gap=f"{tests[1]} gap")
     yield Text("Places under each test", "heading")
@@ -111,7 +110,7 @@ def _groups(results: Results) -> Iterator[Block]:
     )
     yield Text("Popularity groups", "heading")
     caption = "Items in five equal groups by how often training shows them: where the targets are, and where lists go."
-    yield chart(draw(rows, stacked), caption, rows_height(rows.variant))
+    yield chart(draw(rows, stacked), caption, rows=rows.variant)
     if len(new := results.view("new_items", "recall")):
         yield Text(f"{new.test_share[0]:.1%} of the targets are items with no training events. Recall on those alone:")
         yield table(

@@ -72,7 +72,10 @@ def glossary(results: Results) -> Iterator[Block]:
         "targets, h of them in the top k, and its j-th hit stands at rank rⱼ. u(i) of all U training users liked item "
         "i, and the catalogue has N items."
     )
-    yield from (Folded(name, metric.sentence, metric.formula, anchor(name)) for name, metric in METRICS.items())
+    for name, metric in results.metrics.items():
+        is_own = name not in METRICS  # no text links to those, and a term may have the same name
+        direction = " Lower is better." if is_own and metric.lower_is_better else ""
+        yield Folded(name, metric.sentence + direction, metric.formula, "" if is_own else anchor(name))
     yield from (Folded(term, *texts, anchor(term)) for term, texts in TERMS.items())
     yield Text("Views: ways of counting targets", "heading")
     yield from (Text(f"{name}: {view.sentence}", "note") for name, view in VIEWS.items())

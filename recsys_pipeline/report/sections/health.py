@@ -60,7 +60,8 @@ def health(results: Results) -> Iterator[Block]:
     left_out = results.rows_left_out
     yield Text(f"Rejected rows: {total:,}. Rows outside the study's filter or dates, or duplicates: {left_out:,}.")
     if len(rejected):
-        yield table(rejected, "file", "line", "reason")
+        yield Text("The store's table `rejected` says what is wrong with each.", "note")
+        yield table(rejected, "file", "line")
 
 
 def _dates(column: str) -> Spec:

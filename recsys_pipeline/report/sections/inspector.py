@@ -46,12 +46,15 @@ def inspector(results: Results) -> Iterator[Block]:
         others = list(dict.fromkeys(past[~np.isin(past, liked) & (past >= 0)]))
         listed = {item for top in lists.values() for item in top[row]}
         columns = [
-            (f"Liked before: {len(liked):,}, latest first", entries(liked[:SHOWN])),
+            (f"Liked before: {len(liked):,}, latest first", entries(liked[:SHOWN]))
+            if sampled.anchors is None
+            else ("The page's item", entries(liked) or [(f"item {sampled.anchors[row]}", False)]),
             *([(f"Seen but not liked: {len(others):,}", entries(others[:SHOWN]))] if others else []),
             (f"Targets: {len(wanted):,}", entries(sorted(wanted, key=lambda item: item not in listed)[:SHOWN], listed)),
             *((variant, entries(top[row], wanted)) for variant, top in lists.items()),
         ]
         panels[targets.query_ids[query].as_py()] = [Columns(columns)]
+    yield Text("This page shows users' ids and histories. Forward report.html, which has none.", "warning")
     yield Text(
         f"Known queries of {results.latest_name}: first {len(with_hits)} for which {results.featured[0]} has a hit, "
         f"and then {len(sample) - len(with_hits)} for which it has none. In all, it has one for {has_hit.mean():.0%}. "

@@ -6,7 +6,7 @@ from recsys_pipeline.report.blocks import Block, Switch, Text, table
 from recsys_pipeline.report.charts import chart, coefficient_label, names
 from recsys_pipeline.report.results import Results
 from recsys_pipeline.report.vega_lite import draw, field, mark, only
-from recsys_pipeline.verdict.sentences import alignment_sentences
+from recsys_pipeline.verdict.wording.sentences import alignment_sentences
 
 
 def agreement(results: Results) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from recsys_pipeline.metrics.registry import HIT_METRICS, METRICS
+from recsys_pipeline.metrics.metric import HitMetric
 from recsys_pipeline.report.blocks import Block, Text, table
 from recsys_pipeline.report.charts import FREE, GREY, chart, coefficient_label
 from recsys_pipeline.report.results import Results
@@ -13,14 +13,14 @@ from recsys_pipeline.report.vega_lite import Spec, field, layered, mark, menu, o
 
 
 def scatter(results: Results) -> Iterator[Block]:
-    if not results.has_lists or len(results["leaderboard"]) < 2:
+    if not results.has_lists or len(results.board) < 2:
         return
     offline = results.offline.assign(name=lambda rows: rows.metric + "@" + rows.k.astype(str))
     offline = offline.assign(coef=offline.iqr_coef.map(coefficient_label))
     names = list(offline.sort_values(["metric", "k"]).name.unique())
     coefs = list(offline.sort_values("iqr_coef", na_position="first").coef.unique())
-    debiased = [name for name in names if name.split("@")[0] in HIT_METRICS]
-    lower = [name for name in names if METRICS[name.split("@")[0]].lower_is_better]
+    debiased = [name for name in names if isinstance(results.metrics[name.split("@")[0]], HitMetric)]
+    lower = [name for name in names if results.metrics[name.split("@")[0]].lower_is_better]
     params, places = [], []
     for axis, metric in zip("xy", results.settings.pareto, strict=True):
         first = f"{metric}@{results.objective.k}"
@@ -30,7 +30,7 @@ def scatter(results: Results) -> Iterator[Block]:
         value = f"{values}[min(length({values}) - 1, indexof({json.dumps(coefs)}, {axis}_coef))]"
         good = f"indexof({json.dumps(lower)}, {axis}_metric) < 0 ? datum.{axis} : -datum.{axis}"
         places += [{"calculate": value, "as": axis}, {"calculate": good, "as": f"good_{axis}"}]
-    plotted = {"data": {"values": _points(results, offline, names, coefs)}, "transform": places} | _marks()
+    plotted = {"data": {"values": _points(results, offline, names, debiased, coefs)}, "transform": places} | _marks()
     enabled = {f"{axis}_coef": {"signal": f"{axis}_metric", "values": debiased} for axis in "xy"}
     measure = f"{results.objective.metric}@{results.objective.k}"
     yield chart(
@@ -89,10 +89,12 @@ def _title(axis: str, debiased: list[str]) -> str:
     return f"{axis}_metric + ({is_full} ? ', full test' : ', debiased at ' + {axis}_coef)"
 
 
-def _points(results: Results, offline: pd.DataFrame, names: list[str], coefs: list[str]) -> list[dict[str, object]]:
+def _points(
+    results: Results, offline: pd.DataFrame, names: list[str], debiased: list[str], coefs: list[str]
+) -> list[dict[str, object]]:
     """Values go in nested lists, by metric and then coefficient, which keeps the page small."""
     wide = offline.pivot(index="variant", columns=["name", "coef"], values="value")
-    by_name = [wide[name].reindex(columns=coefs if name.split("@")[0] in HIT_METRICS else coefs[:1]) for name in names]
+    by_name = [wide[name].reindex(columns=coefs if name in debiased else coefs[:1]) for name in names]
     values = [
         [[float(f"{v:.4g}") if v == v else None for v in row] for row in rows.to_numpy().tolist()] for rows in by_name
     ]

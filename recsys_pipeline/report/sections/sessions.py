@@ -38,7 +38,7 @@ def sessions(results: Results) -> Iterator[Block]:
 
 
 def _stages(results: Results, misses: pd.DataFrame) -> Iterator[Block]:
-    board = results["leaderboard"]
+    board = results.board
     variant = next((name for name in board.variant if name in set(misses.variant)), misses.variant[0])
 
     def of_variant(rows: pd.DataFrame) -> pd.DataFrame:

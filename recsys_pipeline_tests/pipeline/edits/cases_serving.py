@@ -8,7 +8,12 @@ EXPORT = {"export.variants": ["popular"]}
 
 LOGGED = "it says where a run is logged, as test_manual shows"
 
+KINDS = {"items.path": "items", "items.columns": {"categories": "kind"}}
+
 CASES = {
+    "rules.max_per_category": Edit(1, KINDS),
+    "rules.new_items": Edit(1),
+    "rules.new_for_days": Edit(10, {"rules.new_items": 1}),
     "mlflow.experiment": Edit("another", no_effect=LOGGED),
     "mlflow.tracking_uri": Edit("sqlite:///another.db", no_effect=LOGGED),
     "export.variants": Edit(["item_knn"], EXPORT),

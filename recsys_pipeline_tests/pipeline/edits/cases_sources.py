@@ -28,6 +28,7 @@ FILE_KEYS = {
     "delimiter": ";",
     "encoding": "latin-1",
     "format": "parquet",
+    "sheet": "absent",
     "quote": "",
     "escape": "\\",
     "multiline": False,

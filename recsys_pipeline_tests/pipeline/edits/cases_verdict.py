@@ -19,6 +19,7 @@ TWO_FURTHER_TESTS = SECTIONS["tests"] | {"tests.kind": "dense", "log.columns.exp
 BEAM = ITEMS | {"models": [{"family": "semantic_id", "epochs": 1, "factors": 4, "blocks": 1, "codes": 4}]}
 
 CASES = {
+    "evaluation.metrics": Edit(["recsys_pipeline_tests.pipeline.edits.own_code:Stars"]),
     "title": Edit("Another name", with_report=True),
     "evaluation.k": Edit([5, 30]),
     "evaluation.iqr_coefs": Edit([-1]),
@@ -38,7 +39,7 @@ CASES = {
     "verdict.baseline": Edit("item_knn"),
     "verdict.segments": Edit(["kind"], SECTIONS["users"]),
     "verdict.guardrails": Edit({"coverage": 9.0}),
-    "verdict.arms": Edit(2, PLANNED),
+    "verdict.arms": Edit(2, PLANNED | {"verdict.visitors_per_week": 1_000_000}),
     "verdict.min_lift": Edit(0.5, PLANNED),
     "verdict.conversion_rate": Edit(0.5, PLANNED),
     "online.metrics": Edit(["f1"], ONLINE),

@@ -7,21 +7,31 @@ from typing import get_args
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.hashing.fingerprint import fingerprint
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
 from recsys_pipeline.pipeline.stages import replay as replay_stage
 from recsys_pipeline.pipeline.stages import tracking
 from recsys_pipeline.serving import replay
-from recsys_pipeline.store.fingerprint import fingerprint
 from recsys_pipeline.store.tables import read_table
 from recsys_pipeline.study.compute import Compute
 from recsys_pipeline.study.section import Section
 from recsys_pipeline.study.study import Study
 from recsys_pipeline.sweep.pool import LocalPool
-from recsys_pipeline_tests.pipeline.edits import cases_models, cases_serving, cases_sources, cases_splits, cases_verdict
+from recsys_pipeline_tests.pipeline.edits import (
+    cases_models,
+    cases_online,
+    cases_serving,
+    cases_sources,
+    cases_splits,
+    cases_verdict,
+)
 from recsys_pipeline_tests.pipeline.edits.world import BASE, toml, write_files
 
 CASES = cases_sources.CASES | cases_splits.CASES | cases_verdict.CASES | cases_models.CASES | cases_serving.CASES
+QUICK = {"log.path", "split.folds", "evaluation.k"}  # one key each for reading, cutting and judging
+CASES |= cases_online.CASES
 CLOCKED = {"beam": "seconds", "seal_log": "time"}  # columns that differ from run to run
 
 
@@ -50,11 +60,12 @@ class World:
         project = Project(self.folder / "study.toml", store)
         project._pool = self.pool  # starting workers would take most of each case's time
         try:
-            if failures := Planner(project, skip=[] if with_report else ["report"]).update():
+            if failures := Planner(project, GRAPH, skip=[] if with_report else ["report"]).update():
                 raise failures[0]
         except UserError as error:
             return {"error": str(error)}
         tables = project.table_files()
+        tables.pop("decisions", None)  # it tells of the edit, which a fresh store has not seen
         for table in set(CLOCKED) & set(tables):
             tables[table] = read_table([*map(project.store.path, tables[table])]).drop_columns(CLOCKED[table])
         return tables | {"warnings": project.warnings(), "report": with_report and project.require("report").blobs}
@@ -70,6 +81,8 @@ class World:
         store, earlier = self.fresh(before, with_report)
         assert "error" not in earlier
         shutil.copytree(store, scratch / "store")
+        for record in ("_decisions", "decisions"):  # or else the report would tell of the edit too
+            shutil.rmtree(scratch / "store" / "manifests" / record, ignore_errors=True)
         edited = self.run(after, scratch / "store", with_report)
         assert edited == self.fresh(after, with_report)[1]
         return earlier, edited
@@ -100,7 +113,7 @@ def test_every_key_has_a_case():
     assert sorted(keys_of(Study)) == sorted(CASES)
 
 
-@pytest.mark.parametrize("key", CASES)
+@pytest.mark.parametrize("key", [pytest.param(key, marks=() if key in QUICK else pytest.mark.slow) for key in CASES])
 def test_an_edited_store_equals_a_fresh_one(world, tmp_path, key):
     edit = CASES[key]
     before = BASE | edit.given
@@ -108,6 +121,7 @@ def test_an_edited_store_equals_a_fresh_one(world, tmp_path, key):
     assert (earlier == edited) == bool(edit.no_effect)
 
 
+@pytest.mark.slow
 def test_a_validation_fold_that_becomes_the_holdout_leaves_the_leaderboard(world, tmp_path):
     earlier, edited = world.compare(BASE | {"split.folds": 2}, BASE | {"split.holdout": True}, tmp_path)
     assert earlier["leaderboard"] != edited["leaderboard"]

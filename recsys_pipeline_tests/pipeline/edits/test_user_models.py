@@ -3,8 +3,8 @@
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.pipeline.tasks import trial_counts
-from recsys_pipeline.store.code import sources
+from recsys_pipeline.hashing.code import sources
+from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline_tests.support import POPULAR, build, planted_log, write_study
 
 MODEL = """
@@ -43,6 +43,7 @@ EDITS = {
 }
 
 
+@pytest.mark.slow
 def test_each_edit_gives_a_fresh_stores_tables_and_refits_that_model_alone(tmp_path):
     (tmp_path / "edited_helpers").mkdir()
     (tmp_path / "edited_helpers" / "counting.py").write_text(HELPER)
@@ -64,6 +65,6 @@ def test_each_edit_gives_a_fresh_stores_tables_and_refits_that_model_alone(tmp_p
 
 
 def test_a_trials_version_covers_shared_code_and_the_numeric_libraries():
-    found = set(sources("recsys_pipeline.sweep.worker", "recsys_pipeline.models.bpr"))
+    found = set(sources("recsys_pipeline.sweep.worker", "recsys_pipeline.models.families.bpr"))
     assert {"recsys_pipeline.arrays", "recsys_pipeline.sweep.tasks", "numpy", "scipy", "numba", "implicit"} <= found
-    assert not {"recsys_pipeline.verdict", "recsys_pipeline.report", "recsys_pipeline.models.ease"} & found
+    assert not {"recsys_pipeline.verdict", "recsys_pipeline.report", "recsys_pipeline.models.families.ease"} & found

@@ -10,6 +10,12 @@ import pandas as pd
 from recsys_pipeline_tests.support import day
 
 MEMO = 'a "b",\nc\\'  # every key about quoting reads it in another way
+DAILY_RESULTS = """date,variant,users,conversions,revenue
+1,popular,900,20,1.200
+1,item_knn,900,60,950
+2,popular,1800,45,2.300
+2,item_knn,1800,110,2.500
+"""
 BASE = {
     "log.path": "log",
     "log.columns": {"user": "user_id", "item": "item_id", "time": "time", "event": "event", "value": "stars"},
@@ -34,7 +40,7 @@ class Edit:
 
 
 def toml(keys):
-    """From dotted keys. The one table of `[[tests]]` is written as `tests.<key>`, and None removes a key."""
+    """From dotted keys. The one table of a list such as `[[tests]]` is `tests.<key>`, and None removes a key."""
     study = {}
     for dotted, value in json.loads(json.dumps(keys, default=lambda day: f"date:{day}")).items():
         *sections, key = dotted.split(".")
@@ -42,8 +48,7 @@ def toml(keys):
         for section in sections:
             table = table.setdefault(section, {})
         table[key] = value
-    if "tests" in study:
-        study["tests"] = [study["tests"]]
+    study |= {name: [study[name]] for name in ("tests", "experiments") if name in study}
     return "\n".join(f"{key} = {_inline(value)}" for key, value in study.items() if value is not None)
 
 
@@ -101,6 +106,14 @@ def users(seed):
     return pd.concat([frame.assign(kind=["z", *frame.kind[1:]]), frame[:1].assign(kind="z"), frame[:1]])
 
 
+def results(seed):
+    """An A/B test with a row for each user, a few of them twice."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"user_id": [f"u{user}" for user in range(90)], "variant": ["popular", "item_knn"] * 45})
+    frame = frame.assign(converted=rng.integers(0, 2, 90), revenue=rng.integers(0, 99, 90), note="café")
+    return pd.concat([frame, frame[:9]]).assign(experiment="café")
+
+
 def write_files(folder):
     """For each table a folder with `a.csv`, and a file of other rows, as in `log-other.csv`."""
     for name, rows, seed in (("log", events, 0), ("tests", events, 2), ("items", items, 0), ("users", users, 0)):
@@ -111,4 +124,9 @@ def write_files(folder):
             table.to_sql(name, f"sqlite:///{folder}/{database}.db", index=False)
     (folder / "log-broken.csv").write_text((folder / "log" / "a.csv").read_text() + "u1,s1,i1,never\n")
     (folder / "online.csv").write_text("variant,users,conversions\npopular,900,20\nitem_knn,900,60\nrandom,900,10\n")
+    (folder / "results").mkdir()
+    results(0).assign(memo=MEMO).to_csv(folder / "results" / "a.csv", index=False)
+    for database, seed in (("first", 0), ("other", 1)):
+        results(seed).to_sql("results", f"sqlite:///{folder}/{database}.db", index=False)
+    (folder / "online-daily.csv").write_text(DAILY_RESULTS)
     (folder / "online-other.csv").write_text("variant,value\npopular,3\nitem_knn,2\nrandom,1\n")

@@ -1,0 +1,1 @@
+"""Vector code and solvers. They take arrays, and know no family."""

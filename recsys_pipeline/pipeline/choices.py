@@ -1,7 +1,0 @@
-"""The names that a study may use. The registries lie above `study`, so they are handed to it when it is read."""
-
-from recsys_pipeline.metrics.registry import HIT_METRICS, LIST_METRICS
-from recsys_pipeline.splits.protocols import PROTOCOLS
-from recsys_pipeline.study.section import Choices
-
-CHOICES: Choices = {"hit metric": HIT_METRICS, "metric": HIT_METRICS | LIST_METRICS, "protocol": PROTOCOLS}

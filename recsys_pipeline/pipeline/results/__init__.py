@@ -1,0 +1,1 @@
+"""What each result is: its asset, its facts, and how later stages load it."""
