@@ -9,9 +9,9 @@ import pyarrow as pa
 from harness import print_table
 from worlds import DEVELOPMENT, STORE, scored_world
 
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.metrics import load_tops, offline_values
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.results.metrics import load_tops, offline_values
 from recsys_pipeline.verdict.alignment import stand_in_p_value
 from recsys_pipeline.verdict.bootstrap import bootstrap
 from recsys_pipeline.verdict.decision import decide

@@ -3,6 +3,8 @@
     python benchmarks/export.py [USERS]
 
 Ours is the export's path, from a fitted model to a Parquet file. implicit's lists stay in memory as numbers.
+With rules, at most 3 items are of one of 200 categories, and 2 places go to the newest 2% of the items. Categories are
+either drawn at random, or follow the item factors, so that a user's best items crowd into a few.
 """
 
 import json
@@ -12,6 +14,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -19,15 +23,17 @@ import pyarrow.parquet as pq
 from harness import measure, print_table
 from threadpoolctl import threadpool_limits
 
-from recsys_pipeline.models.als import Als, AlsConfig
+from recsys_pipeline.models.families.als import Als, AlsConfig
 from recsys_pipeline.serving.fitted import LISTS, Fitted
 from recsys_pipeline.serving.writing import write_export
 from recsys_pipeline.splits.calendar import Window
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.splits.training import EVENT_COLUMNS
+from recsys_pipeline.study.rules import Rules
 from recsys_pipeline.study.split import Split
 
 ITEMS, EVENTS_EACH, K, FITTED_USERS = 100_000, 10, 20, 100_000
+RULES, CATEGORIES, NEW_SHARE = Rules(max_per_category=3, new_items=2), 200, 0.02
 PEER_BATCH = 10_000
 COMPARED = 1000  # users whose lists are compared
 
@@ -55,8 +61,22 @@ def simulated(users: int) -> tuple[Als, Fold]:
     return model, fold
 
 
-def ours(model: Als, fold: Fold, folder: str) -> Callable[[], np.ndarray]:
-    write_export(Fitted("als", model, fold).lists(fold.train.user_ids, K), LISTS, path := f"{folder}/lists.parquet")
+def describe(fold: Fold, model: Als, by_taste: bool) -> None:
+    """Give the items their categories and ages."""
+    rng, factors = np.random.default_rng(1), model.item_factors
+    category = rng.integers(CATEGORIES, size=ITEMS)
+    if by_taste:
+        centres = factors[rng.choice(np.flatnonzero(factors.any(axis=1)), CATEGORIES)]
+        centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+        category = np.concatenate([(part @ centres.T).argmax(axis=1) for part in np.array_split(factors, 100)])
+    new = rng.permutation(ITEMS)[: int(NEW_SHARE * ITEMS)].astype(np.int32)
+    fold.train.items = fold.train.items.append_column("category", pa.array(category))
+    fold.train.newest = lambda days: new
+
+
+def ours(model: Als, fold: Fold, folder: str, rules: Rules | None = None) -> Callable[[], np.ndarray]:
+    lists = Fitted("als", model, fold, rules).lists(fold.train.user_ids, K)
+    write_export(lists, LISTS, path := f"{folder}/lists.parquet", Path(folder, "scratch"))
     return lambda: next(pq.ParquetFile(path).iter_batches(COMPARED * K))["item_id"].cast("int64").to_numpy() - 10**7
 
 
@@ -73,10 +93,14 @@ def peer(model: Als, fold: Fold, folder: str) -> Callable[[], np.ndarray]:
 
 
 if __name__ == "__main__":
-    users, sides = int(sys.argv[1]) if sys.argv[1:] else 1_000_000, {"recsys-pipeline": ours, "implicit": peer}
+    users, ruled = int(sys.argv[1]) if sys.argv[1:] else 1_000_000, partial(ours, rules=RULES)
+    sides = {"recsys-pipeline": ours, "rules, random categories": ruled, "rules, categories by taste": ruled}
+    sides["implicit"] = peer
     if sys.argv[2:]:  # one side, in a process of its own
         fitted = simulated(users)
-        list(Fitted("warm", *fitted).lists(fitted[1].train.user_ids[:2], K))  # compiles the kernels
+        describe(fitted[1], fitted[0], by_taste="taste" in sys.argv[2])
+        for rules in (None, RULES):  # compiles the kernels
+            list(Fitted("warm", *fitted, rules).lists(fitted[1].train.user_ids[:100], K))
         with tempfile.TemporaryDirectory() as name:
             started, cpu = time.perf_counter(), time.process_time()
             first_lists = sides[sys.argv[2]](*fitted, name)
@@ -87,6 +111,6 @@ if __name__ == "__main__":
         found = {
             side: json.loads(measure(sys.executable, os.path.abspath(__file__), users, side).stdout) for side in sides
         }
-        same = float(np.mean(np.equal(*(figures[-1] for figures in found.values()))))
-        rows = [[side, users, *figures[:-1], same] for side, figures in found.items()]
+        plain = found["implicit"][-1]
+        rows = [[side, users, *rest, float(np.mean(np.equal(lists, plain)))] for side, (*rest, lists) in found.items()]
         print_table(["", "users", "seconds", "CPU seconds", "peak GB", "places that agree"], rows)

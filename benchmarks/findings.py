@@ -5,8 +5,9 @@ from pathlib import Path
 
 from harness import print_table
 
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
 from recsys_pipeline.simulation.formats import write_kuairand
 from recsys_pipeline.simulation.shop import Shop, ShopSettings
 
@@ -32,7 +33,7 @@ def findings(seed: int) -> dict[str, bool]:
         write_kuairand(Shop(settings), Path(name) / "data", unbiased=True)
         (study := Path(name) / "study.toml").write_text(STUDY)
         with Project(study) as project:
-            Planner(project, skip=["leaderboard"]).update()
+            Planner(project, GRAPH, skip=["leaderboard"]).update()
             rows = project.table("test_comparison", "test_comparison").to_pylist()
     return {row["kind"]: row["significant_changes"] > 0 for row in rows}
 

@@ -26,11 +26,12 @@ class Measured(NamedTuple):
     seconds: float
     peak_gb: float  # resident memory of the process and its children together, sampled every 0.1 s
     stdout: str
+    cpu_seconds: float  # of them all, as last sampled
 
 
 def measure(*command: object) -> Measured:
     """Run a command to its end. Its stderr passes through."""
-    started, peak = time.perf_counter(), 0
+    started, peak, cpu = time.perf_counter(), 0, {}
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
         root = psutil.Process(process.pid)
         while True:
@@ -39,10 +40,12 @@ def measure(*command: object) -> Measured:
                 break
             except subprocess.TimeoutExpired:
                 with suppress(psutil.NoSuchProcess):
-                    peak = max(peak, sum(member.memory_info().rss for member in [root, *root.children(recursive=True)]))
+                    family = [root, *root.children(recursive=True)]
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                    cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
     if process.returncode:
         sys.exit(f"{command} exited with {process.returncode}")
-    return Measured(time.perf_counter() - started, peak / 1e9, stdout)
+    return Measured(time.perf_counter() - started, peak / 1e9, stdout, sum(cpu.values()))
 
 
 def peer_python(peer: str) -> Path:

@@ -16,10 +16,12 @@ from worlds import IMPRESSIONS, SPLIT, STUDIES
 
 from recsys_pipeline.metrics.off_policy import IMPRESSION_VIEWS, estimate, estimate_rows
 from recsys_pipeline.metrics.reward import RewardModel
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.metrics.visibility import Visibility
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.folds import load_fold
 from recsys_pipeline.pipeline.stages.impressions import define_shown
 from recsys_pipeline.simulation.ab_tests import ab_test
 from recsys_pipeline.simulation.files import write_shop
@@ -48,7 +50,7 @@ if __name__ == "__main__":
         study = Path(scratch) / "study.toml"
         study.write_text(STUDIES["shops"] + SPLIT + IMPRESSIONS.replace("PATH", "impressions"))
         with Project(study) as project:
-            planner = Planner(project, skip=["impression_files", "trained_variants"])
+            planner = Planner(project, GRAPH, skip=["impression_files", "trained_variants"])
             planner.update()
             with timed("read the files"):
                 planner.materialize(planner.stages["impression_files"], "all")
@@ -61,9 +63,10 @@ if __name__ == "__main__":
     pools = rng.integers(0, fold.train.n_items, (len(shown.query_user), 200), np.int32)
     tops = np.stack([pools[:, rng.permutation(200)[:10]] for _ in NAMES])
     with timed("fit the reward model"):
-        model = RewardModel(shown)
+        visibility = Visibility.fit(shown)
+        model = RewardModel(shown, visibility.of_impression)
     with timed("four views at three k"):
-        found = estimate(shown, tops, [3, 5, 10], model, 1e-5)
+        found = estimate(shown, tops, [3, 5, 10], model, visibility, 1e-5)
         estimate_rows(found, NAMES, "fold")
     online = pd.concat(
         ab_test(dict.fromkeys(NAMES[at : at + 4], 0.05), 50_000, rng).assign(experiment=str(at)) for at in (0, 3)

@@ -27,17 +27,14 @@ from harness import print_table
 import recsys_pipeline.orchestration.runs
 import recsys_pipeline.report.page  # noqa: F401
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.pipeline.graph import AnyStage
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.engine.stage import AnyStage
 from recsys_pipeline.simulation.demo import write_demo
 from recsys_pipeline.sweep.worker import warm_up
 
 AIMED_AT = ("impression_files", "impression_metrics", "lifts", "forecast", "repeats", "history", "export", "id_joins")
 REST = """
-[split]
-folds = 1
-holdout = false
 [compute]
 workers = 1
 [export]
@@ -110,7 +107,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         apart(write_demo, Path(scratch), 0.1)  # DuckDB's threads would not survive the forks
         (study,), store = Path(scratch).rglob("demo.toml"), Path(scratch) / "clean"
-        study.write_text(study.read_text() + REST)
+        study.write_text(study.read_text().replace("[split]", "[split]\nfolds = 1\nholdout = false") + REST)
         started = time.perf_counter()
         assert apart(run, study, store, None) == 0
         ended = [line.split() for line in store.with_suffix(".log").read_text().splitlines() if " " in line]

@@ -10,11 +10,12 @@ from harness import DATA
 from threadpoolctl import threadpool_limits
 
 from recsys_pipeline import evaluate
-from recsys_pipeline.models.lists import recommend
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.models.core.lists import recommend
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.folds import load_fold
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.sweep.tasks import lists_table
 from recsys_pipeline.sweep.variants import Variant
@@ -28,8 +29,8 @@ class Run(NamedTuple):
 
 def last_fold(study: Path) -> Fold:
     with Project(study) as project:
-        stages = list(Planner(project).stages)
-        for failure in Planner(project, skip=stages[stages.index("folds") + 1 :]).update():
+        stages = list(Planner(project, GRAPH).stages)
+        for failure in Planner(project, GRAPH, skip=stages[stages.index("folds") + 1 :]).update():
             raise failure
     return load_fold(Context(project), project.windows()[-1].fold)
 

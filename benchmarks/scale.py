@@ -5,12 +5,11 @@ import csv
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
 import scale_logs
-from harness import RECSYS, ROOT, measure, print_table
+from harness import RECSYS, measure, print_table
 
 LOGS = {
     "small": scale_logs.small,
@@ -24,17 +23,16 @@ COUNTS = """SELECT count(*), count(DISTINCT user_id), count(DISTINCT item_id), (
 (SELECT count(*) FROM trials WHERE status = 'fitted') FROM events"""
 
 
-def run(study: Path, checkout: Path) -> list[object]:
-    with tempfile.TemporaryDirectory() as store, chdir(checkout):
+def run(study: Path) -> list[object]:
+    with tempfile.TemporaryDirectory() as store:
         measured = measure(*RECSYS, "run", study, "--store", store, "--json")
         _, counts = csv.reader(measure(*RECSYS, "query", study, COUNTS, "--store", store).stdout.splitlines())
-    return [checkout.name, *counts, measured.seconds, measured.peak_gb]
+    return [*counts, measured.seconds, measured.peak_gb]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="*", default=LOGS, help=", ".join(LOGS))
-    parser.add_argument("--beside", type=Path, nargs="*", default=[], help="other checkouts of this project")
     parser.add_argument("--keep", type=Path, help="a folder in which the logs are kept for the next run")
     options, rows = parser.parse_args(), []
     for name in options.logs:
@@ -44,7 +42,6 @@ if __name__ == "__main__":
                 study.parent.mkdir(parents=True, exist_ok=True)
                 with ProcessPoolExecutor(1) as aside:  # so that its memory is given back
                     aside.submit(LOGS[name], study.parent).result()
-            for checkout in (ROOT, *options.beside):
-                rows.append([name, *run(study, checkout)])
-                print(rows[-1], file=sys.stderr)
-    print_table(["log", "checkout", "events", "users", "items", "queries", "fits", "seconds", "peak GB"], rows)
+            rows.append([name, *run(study)])
+            print(rows[-1], file=sys.stderr)
+    print_table(["log", "events", "users", "items", "queries", "fits", "seconds", "peak GB"], rows)

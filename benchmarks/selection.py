@@ -1,29 +1,41 @@
 """The regret of each way of choosing a variant: in simulated worlds with a known truth, and on Coat.
 
-python benchmarks/selection.py shops|tastes [--worlds N] [--cache FOLDER] [--develop]   # other seeds than reported
+python benchmarks/selection.py shops|tastes [--worlds N] [--first SEED] [--cache FOLDER]
 python benchmarks/selection.py coat
+
+The default objective and the forecast were tuned on the seeds 0 to 39 and 1,000 to 1,039.
+With --objectives it compares only the fixed objectives, which takes a fraction of the time.
 """
 
 import argparse
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import DATA, print_table
-from worlds import DEVELOPMENT, REPORTED, STORE, scored_world
+from worlds import STORE, fitted_world, scored_world
 
-from recsys_pipeline.metrics.engine import hit_metrics
+from recsys_pipeline.arrays import Mask
+from recsys_pipeline.experiments.arms import Experiment
+from recsys_pipeline.experiments.columns import Columns
+from recsys_pipeline.experiments.results_table import read_results
+from recsys_pipeline.metrics.engine import PerQuery, hit_metrics
+from recsys_pipeline.metrics.fold_tests import FoldTest
 from recsys_pipeline.metrics.off_policy import IMPRESSION_VIEWS
 from recsys_pipeline.metrics.views import View, full_view
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.scorer import Scorer
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.folds import load_fold
+from recsys_pipeline.pipeline.results.impressions import impression_metrics
+from recsys_pipeline.pipeline.results.lists import load_lists
+from recsys_pipeline.pipeline.results.metrics import load_tops, offline_values
+from recsys_pipeline.pipeline.results.scorers import ListScorer
 from recsys_pipeline.pipeline.stages.forecast import build_forecaster
-from recsys_pipeline.pipeline.stages.impressions import impression_metrics
-from recsys_pipeline.pipeline.stages.metrics import load_tops, offline_values
 from recsys_pipeline.simulation.ab_tests import ab_test
 from recsys_pipeline.study.evaluation import DEFAULT_IQR_COEFS, DEFAULT_K, DEFAULT_OBJECTIVE, Objective
 from recsys_pipeline.verdict.bootstrap import bootstrap
@@ -34,7 +46,8 @@ from recsys_pipeline.verdict.plan import plan
 from recsys_pipeline.verdict.tradeoffs import convergence, full_values, usual_metrics
 
 ARMS, VISITORS, REPEATS, SPLITS = 4, 50_000, 10, 20
-FIXED = {"ndcg@10": ("ndcg", 10, None), "the default objective": ("ndcg", 10, 1.5)}
+LOW_TRAFFIC, LOW_RATE = 5000, 0.02  # visitors in an arm, and the conversion of the variant that ndcg@10 picks
+FIXED = {"ndcg@10": Objective(), "ndcg@10 at 1.5": Objective().debiased, "the default objective": DEFAULT_OBJECTIVE}
 
 RunTest = Callable[[Sequence[str]], pd.DataFrame]  # from the arms to their results
 Scores = Iterator[tuple[str, float]]  # each rule with a regret, or a coverage
@@ -46,10 +59,15 @@ def winner(offline: pd.DataFrame, metric: str, k: int, iqr_coef: float | None) -
     return rows.variant[rows.value.idxmax()]
 
 
+def by_fixed_objectives(values: Mapping[str, PerQuery], regret: pd.Series, counted: Mask | bool = True) -> Scores:
+    """`regret` is in the order of the values' rows. A difference is paired, so it has a standard error of its own."""
+    lost = {name: regret.iloc[(found.numerators * counted).sum(axis=1).argmax()] for name, found in values.items()}
+    yield from lost.items()
+    yield "the default objective less ndcg@10", lost["the default objective"] - lost["ndcg@10"]
+
+
 def by_objectives(offline: pd.DataFrame, run_test: RunTest, regret: pd.Series, rng: np.random.Generator) -> Scores:
-    """Rules that pick one objective, or keep the best arm."""
-    for name, objective in FIXED.items():
-        yield name, regret[winner(offline, *objective)]
+    """Rules that pick one objective by a test, or keep the best arm."""
     top = run_test(full_values(offline, "ndcg", 10).nlargest(2 * ARMS).index)
     yield f"testing the top {2 * ARMS} by ndcg@10", regret[top.variant[top.value.idxmax()]]
     usual = convergence(offline, 0.5).query("converged").variant
@@ -67,17 +85,28 @@ def by_objectives(offline: pd.DataFrame, run_test: RunTest, regret: pd.Series, r
 def by_forecast(
     label: str, forecaster: Forecaster, run_test: RunTest, regret: pd.Series, truth: pd.Series | None
 ) -> Scores:
-    forecast, online = forecaster.forecast(), pd.DataFrame()
+    forecast, online = forecaster.forecast(), list[Experiment]()
     yield f"{label}, no test", regret[forecast.table().variant[0]]
     for tests in ("one planned test", "two planned tests"):
-        results = run_test([arm.variant for arm in plan(forecast, ARMS)]).assign(experiment=tests)
-        online = pd.concat([online, results], ignore_index=True)
+        results = run_test([arm.variant for arm in plan(forecast, ARMS)])
+        online += [replace(one, name=tests) for one in read_results(Columns(results, {})).experiments]
         forecast = forecaster.forecast(online)
         rows = forecast.table().set_index("variant")
         yield f"{label}, {tests}", regret[rows.index[0]]
         if truth is not None:
             untested = rows[~rows.tested]
             yield f"coverage: {label}, {tests}", truth[untested.index].between(untested.low, untested.high).mean()
+
+
+def fixed_objective_scores(folder: Path) -> pd.Series:
+    """It needs only the world's lists."""
+    truth = pd.read_csv(folder / "truth.csv", index_col="variant").truth
+    context = Context(Project(folder / "study.toml"))
+    fold = load_fold(context, context.windows()[-1].fold)
+    test, lists = FoldTest(fold, "logged", context.study.evaluation), load_lists(context, fold)
+    hits = [test.targets.hits(lists.read(variant, "logged")) for variant in truth.index]
+    values = {name: test.per_query(hits, objective) for name, objective in FIXED.items()}
+    return _means(list(by_fixed_objectives(values, 1 - truth / truth.max())))
 
 
 def world_scores(folder: Path, seed: int) -> pd.Series:
@@ -91,11 +120,17 @@ def world_scores(folder: Path, seed: int) -> pd.Series:
     def run_test(arms: Sequence[str]) -> pd.DataFrame:
         return ab_test(truth[list(arms)].to_dict(), VISITORS, rng).eval("value = conversions / users")
 
-    scores = []
+    rare = truth * LOW_RATE / truth[full_values(offline, "ndcg", 10).idxmax()]
+
+    def run_small_test(arms: Sequence[str]) -> pd.DataFrame:
+        return ab_test(rare[list(arms)].to_dict(), LOW_TRAFFIC, rng)
+
+    scores = list(fixed_objective_scores(folder).items())
     for _ in range(REPEATS):
         scores += by_objectives(offline, run_test, regret, rng)
         for label, forecaster in forecasters.items():
             scores += by_forecast(label, forecaster, run_test, regret, truth)
+            scores += by_forecast(f"low traffic, {label}", forecaster, run_small_test, regret, rare)
     estimates = shown.read(impression_metrics, shown.windows()[-1].fold).table("metrics").to_pandas()
     for view in IMPRESSION_VIEWS:
         rows = estimates[(estimates.view == view) & (estimates.k == 10)]
@@ -103,15 +138,16 @@ def world_scores(folder: Path, seed: int) -> pd.Series:
     return _means(scores)
 
 
-def coat_scores() -> Iterator[pd.Series]:
+def coat_scores(only_objectives: bool) -> Iterator[pd.Series]:
     """Half of the users' random test stands in for A/B tests. The other half's is the truth, and has the log."""
     with tempfile.TemporaryDirectory() as store, Project(DATA.parent / "studies" / "coat.toml", store) as project:
-        Planner(project, skip=["leaderboard", "test_comparison"]).update()
-        scorer = Scorer(Context(project), "recommender")
+        Planner(project, GRAPH, skip=["leaderboard", "test_comparison"]).update()
+        scorer = ListScorer(Context(project))
         (logged, hits), (random, random_hits) = scorer.test("all", "logged"), scorer.test("all", "random")
         names, tops = list(hits), load_tops(scorer.context, "all", "logged", list(hits))
         by_user = random.per_query(list(random_hits.values()), Objective())
-        by_objective = logged.per_query(list(hits.values()), DEFAULT_OBJECTIVE)
+        fixed = {name: logged.per_query(list(hits.values()), objective) for name, objective in FIXED.items()}
+        by_objective = fixed["the default objective"]
         views = [full_view(logged.targets), *map(logged.debiaser.exact, DEFAULT_IQR_COEFS)]
         likeness = offline_likeness(offline_values(scorer.context, "logged"), names, tops, 0.5)
     for seed in range(SPLITS):
@@ -121,6 +157,11 @@ def coat_scores() -> Iterator[pd.Series]:
             pd.Series(by_user.numerators[:, half].sum(axis=1) / by_user.weights[half].sum(), names)
             for half in (first, ~first)
         )
+        regret = 1 - truth / truth.max()
+        scores = list(by_fixed_objectives(fixed, regret, ~first))
+        if only_objectives:
+            yield _means(scores)
+            continue
         halved = [View(view.name, view.keep * ~first[logged.targets.query], view.iqr_coef) for view in views]
         offline = usual_metrics(hit_metrics(logged.targets, hits, halved, DEFAULT_K, fold="", test="").to_pandas())
         values = bootstrap(by_objective.numerators * ~first, by_objective.weights * ~first)
@@ -129,9 +170,9 @@ def coat_scores() -> Iterator[pd.Series]:
         def run_test(arms: Sequence[str], results: pd.Series = results) -> pd.DataFrame:
             return pd.DataFrame({"variant": list(arms), "value": results[list(arms)].to_numpy()})
 
-        regret = 1 - truth / truth.max()
         yield _means(
             [
+                *scores,
                 *by_objectives(offline, run_test, regret, rng),
                 *by_forecast("forecast", forecaster, run_test, regret, None),
             ]
@@ -146,15 +187,20 @@ def _means(scores: Sequence[tuple[str, float]]) -> pd.Series:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("kind", choices=["shops", "tastes", "coat"])
-    parser.add_argument("--worlds", type=int, default=20)
+    parser.add_argument("--worlds", type=int, default=40)
     parser.add_argument("--cache", type=Path, help="keep each world's fitted lists here for another run")
-    parser.add_argument("--develop", action="store_true")
+    parser.add_argument("--first", type=int, default=2000, help="the first world's seed")
+    parser.add_argument("--objectives", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        seeds = np.arange(given.worlds) + (DEVELOPMENT if given.develop else REPORTED)
+        seeds = np.arange(given.worlds) + given.first
+        cache = given.cache or Path(scratch)
         worlds = (
-            world_scores(scored_world(given.cache or Path(scratch), given.kind, seed), seed) for seed in seeds.tolist()
+            fixed_objective_scores(fitted_world(cache, given.kind, seed))
+            if given.objectives
+            else world_scores(scored_world(cache, given.kind, seed), seed)
+            for seed in seeds.tolist()
         )
-        table = pd.DataFrame(coat_scores() if given.kind == "coat" else worlds)
+        table = pd.DataFrame(coat_scores(given.objectives) if given.kind == "coat" else worlds)
     cells = [[rule, f"{100 * column.mean():.1f} ({100 * column.sem():.1f})"] for rule, column in table.items()]
     print_table(["chosen by", f"mean over {len(table)}, % (standard error)"], cells)

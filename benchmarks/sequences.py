@@ -11,11 +11,11 @@ import pyarrow as pa
 from harness import DATA, measure, print_table, rectools_python
 
 from recsys_pipeline import evaluate
-from recsys_pipeline.models.lists import recommend
+from recsys_pipeline.models.core.lists import recommend
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.folds import load_fold
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.results.folds import load_fold
 from recsys_pipeline.splits.fold import Fold
 from recsys_pipeline.sweep.tasks import lists_table
 from recsys_pipeline.sweep.variants import Variant

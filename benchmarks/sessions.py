@@ -41,7 +41,7 @@ objective = {{ metric = "ndcg", k = 10 }}
 READ = """import sys
 from pathlib import Path
 from recsys_pipeline.orchestration.runner import run_study
-from recsys_pipeline.pipeline.project import Project
+from recsys_pipeline.pipeline.engine.project import Project
 with Project(Path(sys.argv[1])) as project:
     run_study(project, skip=["folds"])
 """

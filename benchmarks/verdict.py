@@ -3,21 +3,36 @@
 import sys
 import tempfile
 import time
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 from harness import print_table
 
-from recsys_pipeline.api.simulated import run_planned_test
 from recsys_pipeline.metrics.impressions import impression_metrics
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.simulation.demo import ONLINE, demo_shop, write_demo
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.simulation.files import write_shop
+from recsys_pipeline.simulation.shop import Shop, ShopSettings
 
-SCALE = 18
+SHOP = ShopSettings(users=54_000, items=4243)
 STAGES = ("alignment", "leaderboard", "lifts", "forecast", "tradeoffs", "test_comparison", "verdict", "report")
-# Quick to fit: the analysis costs the same whatever made the lists.
-REST = f"""
+# The demo's files, judged on all events. item_knn is quick to fit, and the analysis costs the same for any lists.
+STUDY = f"""{files("recsys_pipeline.simulation").joinpath("demo.toml").read_text().partition("[relevance]")[0]}
+[impressions]
+path = "impressions"
+[impressions.columns]
+user = "user_id"
+item = "item_id"
+time = "time"
+value = "click"
+position = "position"
+propensity = "propensity"
+[online]
+path = "online.csv"
+[verdict]
+baseline = "item_knn-neighbours=15"
 [split]
 folds = 1
 holdout = false
@@ -25,18 +40,22 @@ holdout = false
 family = "item_knn"
 neighbours = {list(range(5, 155))}
 """
+RESULTS = "variant,users,conversions\n" + "".join(
+    f"item_knn-neighbours={n},50000,{1000 + n}\n" for n in (15, 40, 90, 150)
+)
 
 if __name__ == "__main__":
     rows: list[list[object]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        store = sys.argv[1] if sys.argv[1:] else scratch  # name a store to keep the lists for another run
-        study = write_demo(Path(store), SCALE)
-        study.write_text(study.read_text().removesuffix(REST) + REST)
+        folder = Path(sys.argv[1] if sys.argv[1:] else scratch)  # name a folder to keep the lists for another run
+        study, store = folder / "study.toml", folder / "store"
+        if not study.exists():
+            write_shop(Shop(SHOP), folder)
+        study.write_text(STUDY)
+        (folder / "online.csv").write_text(RESULTS)
         with Project(study, store) as project:
-            Planner(project, skip=["report"]).update()
-            if not study.with_name(ONLINE).exists():
-                run_planned_test(project, demo_shop(SCALE), study.with_name(ONLINE), 1)
-            planner = Planner(project)
+            Planner(project, GRAPH, skip=["report"]).update()
+            planner = Planner(project, GRAPH)
             for parsed in project.require("impression_files").cached_work["_parsed_files"]:
                 project.store.revoke("_parsed_files", parsed)
             for name in ("impression_files", "impression_metrics", *STAGES):

@@ -1,6 +1,6 @@
 """The simulated worlds of the selection benchmark, each with the built-in 150 variants fitted and their true results.
 
-python benchmarks/worlds.py FOLDER KIND:SEED...   # fit them ahead of time, such as shops:1000 tastes:1000
+python benchmarks/worlds.py FOLDER KIND:SEED...   # fit them ahead of time, such as shops:2000 tastes:2000
 """
 
 import sys
@@ -10,21 +10,22 @@ import numpy as np
 import pandas as pd
 from harness import DATA
 
-from recsys_pipeline.pipeline.context import Context
-from recsys_pipeline.pipeline.planner import Planner
-from recsys_pipeline.pipeline.project import Project
-from recsys_pipeline.pipeline.stages.folds import load_fold
-from recsys_pipeline.pipeline.stages.recommenders import load_lists
+from recsys_pipeline.pipeline.engine.context import Context
+from recsys_pipeline.pipeline.engine.planner import Planner
+from recsys_pipeline.pipeline.engine.project import Project
+from recsys_pipeline.pipeline.graph import GRAPH
+from recsys_pipeline.pipeline.results.folds import load_fold
+from recsys_pipeline.pipeline.results.lists import load_lists
 from recsys_pipeline.simulation.ab_tests import true_conversion
 from recsys_pipeline.simulation.files import numbers_of, write_shop
 from recsys_pipeline.simulation.shop import Shop, ShopSettings
 from recsys_pipeline.simulation.tastes import LOGGERS, TasteWorld
 from recsys_pipeline.simulation.traffic import FIRST_MONDAY
 
-REPORTED, DEVELOPMENT = 1000, 0  # the first seed of each
 BIASES = (0.0, 0.75, 1.5, 2.25, 3.0)
 VIDEOS, SHOWN = 1000, 10
 SPLIT = "[split]\nfolds = 1\nholdout = false\n[compute]\nworkers = 1\n"
+MODELS = '[[models]]\nsweep = "classic"\n'
 STORE = ".recsys/study"
 IMPRESSIONS = """[impressions]
 path = "PATH"
@@ -73,10 +74,10 @@ def fitted_world(cache: Path, kind: str, seed: int) -> Path:
         write_shop(world, folder, ".parquet")
     else:
         world.write(folder)
-    (folder / "study.toml").write_text(STUDIES[kind] + SPLIT)
+    (folder / "study.toml").write_text(STUDIES[kind] + SPLIT + MODELS)
     with Project(folder / "study.toml") as project:
-        names = list(Planner(project).stages)
-        assert not Planner(project, skip=names[names.index("recommendations") + 1 :]).update()
+        names = list(Planner(project, GRAPH).stages)
+        assert not Planner(project, GRAPH, skip=names[names.index("recommendations") + 1 :]).update()
         fold = load_fold(Context(project), project.windows()[-1].fold)
         lists = load_lists(Context(project), fold)
         users = numbers_of(fold.queries["catalogue"].ids.to_pylist())
@@ -93,20 +94,21 @@ def fitted_world(cache: Path, kind: str, seed: int) -> Path:
 
 
 def scored_world(cache: Path, kind: str, seed: int) -> Path:
-    """With its metrics too, and a second study of the same store that has the impressions. Each is made once."""
+    """With its metrics too, and a second study of the same store that has the impressions.
+
+    These are made anew when the code has changed. The fitted lists are kept, so delete them if a model has changed.
+    """
     folder = fitted_world(cache, kind, seed)
     path = "impressions" if kind == "shops" else "impressions.parquet"
     (folder / "shown.toml").write_text((folder / "study.toml").read_text() + IMPRESSIONS.replace("PATH", path))
     with Project(folder / "shown.toml", folder / STORE) as project:
-        planner = Planner(project)
+        planner = Planner(project, GRAPH)
         for name in ("impression_files", "metrics", "impression_metrics", "leaderboard", "lifts"):
-            key = project.keys(planner.stages[name].scope)[-1]
-            if not project.store.manifest(name, key):
-                planner.materialize(planner.stages[name], key)
+            planner.materialize(planner.stages[name], project.keys(planner.stages[name].scope)[-1])
     return folder
 
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:
         kind, seed = name.split(":")
-        print(scored_world(Path(sys.argv[1]), kind, int(seed)), flush=True)
+        print(fitted_world(Path(sys.argv[1]), kind, int(seed)), flush=True)
