@@ -38,4 +38,4 @@ def ui(
     arguments = ["dev", "--module-name", "recsys_pipeline.definitions", "--host", host, "--port", str(port)]
     # A script's background job ignores SIGINT. Dagster gives SIGTERM the same handler, so nothing would stop it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)
+    os.execve(sys.executable, [sys.executable, "-m", "recsys_pipeline.orchestration.services", *arguments], environment)

@@ -14,3 +14,7 @@ compute_logs:
 concurrency:
   runs:
     max_concurrent_runs: 1
+
+# How often the queue is looked at. Dagster's 5 seconds are as long as a small study takes.
+run_queue:
+  dequeue_interval_seconds: 2

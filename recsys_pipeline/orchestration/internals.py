@@ -4,7 +4,7 @@ The planner builds and withdraws more than a run's own assets, and Dagster has n
 """
 
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -13,13 +13,15 @@ import dagster as dg
 import sqlalchemy
 from dagster._core.definitions import data_version as tag_names
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
-from dagster._core.events import AssetMaterializationPlannedData
+from dagster._core.events import AssetMaterializationPlannedData, StepMaterializationData
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
 
 BUSY_SECONDS = 30  # that a statement waits for another process
 DATA_VERSION = tag_names.DATA_VERSION_TAG
 BACKFILL = "dagster/backfill"  # tags each run of one
+BACKFILL_TICK_SECONDS = 1
+FINISHED = {dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED}
 
 
 class Input(NamedTuple):
@@ -72,6 +74,13 @@ def record_check(
     instance.report_dagster_event(event, run_id)
 
 
+def record_materialization(instance: dg.DagsterInstance, run_id: str, made: dg.AssetMaterialization) -> None:
+    """Of an asset that the run has not planned. A backfill counts only what its own runs report."""
+    kind, data = dg.DagsterEventType.ASSET_MATERIALIZATION.value, StepMaterializationData(made)
+    message = f"Materialized value {made.asset_key.to_user_string()}."
+    instance.report_dagster_event(dg.DagsterEvent(kind, "backfill", event_specific_data=data, message=message), run_id)
+
+
 def record_planned(instance: dg.DagsterInstance, run: dg.DagsterRun, key: dg.AssetKey, partition: str | None) -> None:
     """Dagster shows a partition as failed only where a failed run had planned it."""
     planned = AssetMaterializationPlannedData(key, partition)
@@ -84,9 +93,17 @@ def assets_of_run(context: dg.AssetExecutionContext) -> set[dg.AssetKey]:
     return set(context.job_def.asset_layer.executable_asset_keys)
 
 
-def assets_of_backfill(instance: dg.DagsterInstance, backfill_id: str) -> set[dg.AssetKey]:
+def unstarted_in_backfill(instance: dg.DagsterInstance, backfill_id: str) -> set[tuple[dg.AssetKey, str | None]]:
+    """The assets and partitions that it wants, and has neither seen nor asked a run for."""
     backfill = instance.get_backfill(backfill_id)
-    return set(backfill.asset_selection or ()) if backfill else set()
+    if not (state := backfill and backfill.asset_backfill_data):
+        return set()
+    return set((state.target_subset - state.requested_subset - state.materialized_subset).iterate_asset_partitions())
+
+
+def unfinished_runs(instance: dg.DagsterInstance, backfill_id: str) -> int:
+    statuses = [status for status in dg.DagsterRunStatus if status not in FINISHED]
+    return instance.get_runs_count(dg.RunsFilter(statuses=statuses, tags={BACKFILL: backfill_id}))
 
 
 def assets_being_backfilled(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
@@ -98,6 +115,40 @@ def assets_being_backfilled(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
 def location_name(context: dg.SensorEvaluationContext) -> str | None:
     origin = context.code_location_origin
     return origin.location_name if origin else None
+
+
+def dev_with_daemon(module: str) -> Callable[[], object]:
+    """The `dagster` command, whose `dev` starts this module in place of the daemon's."""
+    from dagster._cli import dev, main
+
+    start = dev.open_ipc_subprocess
+
+    def start_ours(parts: Sequence[str], **options: Any) -> Any:
+        return start([module if part == "dagster._daemon" else part for part in parts], **options)
+
+    dev.open_ipc_subprocess = start_ours
+    return main
+
+
+def prompt_daemon() -> Callable[[], object]:
+    """The `dagster-daemon` command, which then moves a backfill on as soon as its runs have ended, and no sooner.
+
+    Dagster looks every 30 seconds, and has no setting for that. Runs start one at a time, so none is held up.
+    """
+    from dagster._daemon import backfill, cli, controller
+
+    move_on = backfill.execute_backfill_jobs
+
+    def move_idle_ones_on(workspace: Any, logger: Any, jobs: Sequence[Any], *others: Any, **options: Any) -> Any:
+        def is_busy(job: Any) -> bool:
+            return job.status is BulkActionStatus.REQUESTED and unfinished_runs(workspace.instance, job.backfill_id) > 0
+
+        yield from move_on(workspace, logger, [job for job in jobs if not is_busy(job)], *others, **options)
+        yield None  # the daemon's sign of life
+
+    backfill.execute_backfill_jobs = move_idle_ones_on  # type: ignore[assignment]
+    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = BACKFILL_TICK_SECONDS
+    return cli.main
 
 
 @contextmanager

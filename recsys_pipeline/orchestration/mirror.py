@@ -5,7 +5,8 @@ only what runs tell it, so these are reported here. Each event carries the versi
 by which the mirror knows what Dagster has been told, and Dagster knows what is unsynced.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import dagster as dg
@@ -18,6 +19,8 @@ from recsys_pipeline.orchestration.metadata import check_fields, describe
 from recsys_pipeline.pipeline.engine.stage import AnyStage
 from recsys_pipeline.splits.calendar import ALL
 from recsys_pipeline.store.manifest import Check, Manifest
+
+AssetPartition = tuple[AnyStage, str | None]
 
 SIGNATURE = "recsys/signature"
 
@@ -39,6 +42,7 @@ class Mirror:
         self._instance, self.layout, self._run_id = instance, layout, run_id
         self._store, self._built_from = layout.planner.store, fingerprint(built_from)
         self._shown: dict[AnyStage, dict[str | None, str | None]] = {}
+        self._runs_own: set[AssetPartition] = set()
 
     def held(self, stage: AnyStage, partition: str | None, but_for: Collection[str] = ()) -> Held | None:
         """None where any of it is missing, unless that is among the keys `but_for`."""
@@ -81,17 +85,31 @@ class Mirror:
     def show(self, stage: AnyStage, partition: str | None, reason: str | None = None, again: bool = False) -> None:
         """Report a result, unless Dagster shows it already."""
         held, shown = self.held(stage, partition), self._signatures(stage)
-        if held is None or (shown.get(partition) == held.signature and not again):
+        own_run = self._run_id if (stage, partition) in self._runs_own else None
+        if held is None or (shown.get(partition) == held.signature and not again and not own_run):
             return
         if stage.checks and not again and self._is_left_to_another_run(stage, partition):
             return
         key, metadata = self.layout.key(stage), describe(self._store, stage, held.manifests, reason)
         if self._run_id:
             metadata["run"] = dg.MetadataValue.dagster_run(self._run_id)
-        tags = self.tags(stage, held)
-        self._instance.report_runless_asset_event(dg.AssetMaterialization(key, None, metadata, partition, tags))
+        event = dg.AssetMaterialization(key, None, metadata, partition, self.tags(stage, held))
+        if own_run:
+            internals.record_materialization(self._instance, own_run, event)
+            self._runs_own.remove((stage, partition))
+        else:
+            self._instance.report_runless_asset_event(event)
         self.show_checks(stage, partition, held.manifests[-1].checks if held.manifests else [])
         shown[partition] = held.signature
+
+    @contextmanager
+    def as_the_runs_own(self, partitions: set[AssetPartition]) -> Iterator[Collection[AssetPartition]]:
+        """Inside the block, these count towards the run's backfill once they are shown. Gives those not shown yet."""
+        self._runs_own = partitions
+        try:
+            yield partitions
+        finally:
+            self._runs_own = set()
 
     def show_checks(self, stage: AnyStage, partition: str | None, checks: Sequence[Check]) -> None:
         if not checks:

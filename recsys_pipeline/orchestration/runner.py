@@ -7,7 +7,7 @@ from recsys_pipeline.pipeline.engine.planner import CheckError, Planner
 from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.pipeline.engine.watching import note_seen, watched_versions
 from recsys_pipeline.pipeline.graph import GRAPH
-from recsys_pipeline.pipeline.results.trials import trained_variants
+from recsys_pipeline.pipeline.results.trials import warm_for_first_fits
 
 
 def run_study(project: Project, skip: Collection[str] = (), requested: Collection[str] = ()) -> list[CheckError]:
@@ -17,8 +17,7 @@ def run_study(project: Project, skip: Collection[str] = (), requested: Collectio
     """
     planner = Planner(project, GRAPH, skip, requested)
     with project.locked():
-        if not project.store.keys(trained_variants.name):
-            project.pool.warm()
+        warm_for_first_fits(project)
         if other := other_owner(project):
             project.progress(f"Replacing the results of {other}", 1, 1)
         versions = watched_versions(project, for_a_run=True)

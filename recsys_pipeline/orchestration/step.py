@@ -9,11 +9,12 @@ import dagster as dg
 
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.orchestration import internals
+from recsys_pipeline.orchestration.backfill import Backfill
 from recsys_pipeline.orchestration.metadata import check_fields, describe
-from recsys_pipeline.orchestration.update import AssetPartition, Update
+from recsys_pipeline.orchestration.mirror import AssetPartition
+from recsys_pipeline.orchestration.update import Update
 from recsys_pipeline.pipeline.engine.planner import CheckError, FoldsFailedError
 from recsys_pipeline.pipeline.engine.stage import AnyStage
-from recsys_pipeline.pipeline.results.metrics import metrics
 
 NOT_ON_OFFER = "the log or the study has changed, and this is no longer a partition of it"
 
@@ -22,7 +23,8 @@ class Step:
     def __init__(self, context: dg.AssetExecutionContext, update: Update, stage: AnyStage) -> None:
         self._context, self._update, self._stage = context, update, stage
         self._planner, self._mirror = update.planner, update.mirror
-        self._backfill = context.run.tags.get(internals.BACKFILL)
+        backfill_id = context.run.tags.get(internals.BACKFILL)
+        self._backfill = Backfill(context, update, backfill_id) if backfill_id else None
         is_partitioned = context.assets_def.partitions_def and (
             context.has_partition_key or context.has_partition_key_range
         )
@@ -39,36 +41,24 @@ class Step:
                 if error.stage is stage:
                     # A blocking check would not stop a backfill or a later run. The withdrawn manifest does.
                     yield from (dg.AssetCheckResult(**check_fields(check)) for check in error.checks)
-                if error.key in self._update.failed_folds:
-                    self._finish_backfill()
+                if self._backfill and error.key in self._update.failed_folds:
+                    self._backfill.conclude_without(stage)
                 raise
         yield self._result()
         # One result cannot give each partition its own version, and it leaves their checks without an outcome.
         if self._stands_for_several():
             for partition in self._mirror.partitions(stage) if self._partitions == [None] else self._partitions:
                 self._mirror.show(stage, partition, self._reason(partition), again=True)
+        self._update.stepped.add(self._context.asset_key)
+        if self._backfill and self._update.stepped == internals.assets_of_run(self._context):
+            self._backfill.carry_on(self._planned())
 
     def _build(self) -> None:
-        planner, stage = self._planner, self._stage
-        planner.update([stage.asset], self._store_keys)
-        folds = set(self._store_keys()) if stage.scope == "fold" else set()
-        failures = [failure for failure in planner.failures if failure.key in folds]
+        self._update.build(self._stage, self._store_keys)
+        folds = set(self._store_keys()) if self._stage.scope == "fold" else set()
+        failures = [failure for failure in self._planner.failures if failure.key in folds]
         if failures and len(failures) == len(folds):
             raise failures[0]
-        if stage.asset is metrics and folds - set(planner.project.keys("fold")):
-            self._update.show_in_history()
-        if not any(stage.name in upstream for upstream in planner.upstream.values()):
-            self._update.note_if_done()
-
-    def _finish_backfill(self) -> None:
-        """Dagster gives up on all that follows a failed fold, while the study makes do with the other folds."""
-        if not self._backfill:
-            return
-        selected, layout = internals.assets_of_backfill(self._context.instance, self._backfill), self._mirror.layout
-        stages = [stage for stage in layout.stages if stage.scope == "study" and layout.key(stage) in selected]
-        if abandoned := [stage.asset for stage in stages if self._stage.name in self._planner.upstream[stage.name]]:
-            self._planner.update(abandoned)
-            self._update.note_if_done()
 
     def _is_on_offer(self, partition: str | None) -> bool:
         """The definitions may be older than the log. A week that has gone is simply one without events."""

@@ -1,21 +1,20 @@
 """One run's work on a study: building through the planner, and telling Dagster what was built and why."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 import dagster as dg
 
 from recsys_pipeline.orchestration.layout import Layout
-from recsys_pipeline.orchestration.mirror import Mirror
+from recsys_pipeline.orchestration.mirror import AssetPartition, Mirror
 from recsys_pipeline.pipeline.engine.stage import AnyStage
 from recsys_pipeline.pipeline.engine.watching import note_seen, watched_versions
 from recsys_pipeline.pipeline.results.leaderboard import history
+from recsys_pipeline.pipeline.results.metrics import metrics
 from recsys_pipeline.pipeline.results.sources import log_files
 from recsys_pipeline.privacy import without_cells
 from recsys_pipeline.splits.calendar import ALL
-
-AssetPartition = tuple[AnyStage, str | None]
 
 
 class Update:
@@ -25,6 +24,7 @@ class Update:
         self._versions = watched_versions(self.planner.project, for_a_run=True)
         self.mirror = Mirror(instance, layout, self._versions, run_id)
         self.mirror.show_study_inputs(self._versions)
+        self.stepped: set[dg.AssetKey] = set()  # the assets whose steps have ended
 
     @contextmanager
     def reporting(self, log: logging.Logger, planned: Collection[AssetPartition] = ()) -> Iterator[None]:
@@ -48,6 +48,18 @@ class Update:
             finally:
                 self._show_withdrawn(log, planned)
 
+    def build(self, stage: AnyStage, keys: Callable[[], list[str]]) -> None:
+        """Some partitions of one asset, with all that they read."""
+        planner = self.planner
+        planner.update([stage.asset], keys)
+        has_earlier_folds = (
+            stage.asset is metrics and set(keys()) - set(planner.project.keys("fold")) - self.failed_folds
+        )
+        if has_earlier_folds and planner.store.manifest(history.name, ALL):
+            planner.update([history])  # the report would cost seconds for each fold, so it is left to the sensor
+        if not any(stage.name in upstream for upstream in planner.upstream.values()):
+            self.note_if_done()
+
     @property
     def failed_folds(self) -> set[str]:
         return {failure.key for failure in self.planner.failures} - {ALL}
@@ -57,11 +69,6 @@ class Update:
         left = {step.key for step in self.planner.plan() if step[:2] not in self.planner.settled}
         if left <= self.failed_folds:
             note_seen(self.planner.project, self._versions)
-
-    def show_in_history(self) -> None:
-        """After an earlier fold is scored. The report would cost seconds for each fold, so it is left to the sensor."""
-        if self.planner.store.manifest(history.name, ALL):
-            self.planner.update([history])
 
     def _partitions_of(self, stage: AnyStage, key: str) -> list[str | None]:
         layout = self.mirror.layout

@@ -12,6 +12,7 @@ import pytest
 
 from recsys_pipeline.pipeline.engine.project import Project
 from recsys_pipeline.pipeline.engine.watching import last_seen, note_seen, watched_versions
+from recsys_pipeline_tests.orchestration.ui import Ui
 from recsys_pipeline_tests.support import (
     build,
     day,
@@ -49,7 +50,6 @@ def cut(db, split, period):
     return counts
 protocols.PROTOCOLS["window"] = cut
 """
-QUICK_BACKFILLS = "from dagster._daemon import controller\ncontroller.DEFAULT_DAEMON_INTERVAL_SECONDS = 3"
 ASSETS = """{ assetNodes { assetKey { path } isMaterializable staleStatus partitionKeys
     partitionStats { numMaterialized numPartitions numFailed }
     assetMaterializations(limit: 1) { timestamp }
@@ -74,8 +74,7 @@ class Live:
 
     def start(self):
         (self.folder / "sitecustomize.py").write_text(
-            f"import sys\ncommand = ' '.join(sys.orig_argv)\nif 'multiprocessing' in command:\n    exec({PLANTS_A_LEAK!r})\n"
-            f"if 'dagster._daemon' in command:\n    exec({QUICK_BACKFILLS!r})"
+            f"import sys\ncommand = ' '.join(sys.orig_argv)\nif 'multiprocessing' in command:\n    exec({PLANTS_A_LEAK!r})"
         )
         port, paths = free_port(), os.pathsep.join(filter(None, [str(self.folder), os.environ.get("PYTHONPATH")]))
         command = [sys.executable, "-m", "recsys_pipeline", "ui", self.study, "--port", port]
@@ -151,6 +150,24 @@ class Live:
 def live(tmp_path):
     with ExitStack() as stack:
         yield Live(tmp_path, stack)
+
+
+def test_materialize_all_takes_one_run_and_leaves_all_green_with_its_checks(live):
+    live.edit("folds = 1", "folds = 2")
+    live.start()
+    for backfills in (1, 2):  # the second finds everything up to date
+        assert live.materialize_all() == "COMPLETED_SUCCESS"
+        assert sum("dagster/backfill" in run.tags for run in live.instance.get_runs()) == backfills
+        assert live.marks() == {}
+        assert Ui(live.study).checks("folds", "leakage_free") == {OLDER: "SUCCEEDED", FOLD: "SUCCEEDED"}
+
+
+def test_a_mistake_in_a_backfill_turns_its_own_asset_red_and_none_before_it(live):
+    (live.folder / "online.csv").write_text("variant,users,conversions\npopular,100,400\nitem_knn,100,5\n")
+    live.start()
+    assert live.materialize_all() == "COMPLETED_FAILED"
+    marks = live.marks()
+    assert "failed" in marks.values() and "report" in marks and not {"variants", "log_files", "metrics"} & set(marks)
 
 
 def test_materialize_all_on_an_empty_store_gives_a_report_although_a_fold_leaks(live):

@@ -1,15 +1,20 @@
 """Each use of Dagster's internals, so that an upgrade which changes one fails here."""
 
+import inspect
 import re
 from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 import sqlalchemy
+from dagster._cli import dev
+from dagster._core.definitions.assets.graph.asset_graph_subset import AssetGraphSubset
+from dagster._core.execution.asset_backfill import AssetBackfillData
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
+from dagster._daemon import backfill, controller
 
 from recsys_pipeline.orchestration import internals
-from recsys_pipeline.orchestration.runs import QUIET
+from recsys_pipeline.orchestration.runs import QUIET, UNLOGGED
 from recsys_pipeline_tests.support import ROOT
 
 KEY, SOURCE = dg.AssetKey("result"), dg.AssetKey("source")
@@ -86,8 +91,55 @@ def test_backfills_give_their_assets(instance):
         assets = {"asset_selection": [key], "serialized_asset_backfill_data": "{}"}
         instance.add_backfill(PartitionBackfill(name, status, False, {}, 0.0, **assets))
     assert internals.assets_being_backfilled(instance) == {KEY}
-    assert internals.assets_of_backfill(instance, "b") == {SOURCE}
     assert dg.DagsterRun.tags_for_backfill_id("a") == {internals.BACKFILL: "a"}
+
+
+def test_a_backfill_says_for_what_it_has_started_no_run(instance):
+    state = AssetBackfillData.empty(AssetGraphSubset(non_partitioned_asset_keys={SOURCE, KEY}), 0.0, instance)
+    state = state._replace(requested_subset=AssetGraphSubset(non_partitioned_asset_keys={SOURCE}))
+    instance.add_backfill(PartitionBackfill("a", BulkActionStatus.REQUESTED, False, {}, 0.0, asset_backfill_data=state))
+    assert internals.unstarted_in_backfill(instance, "a") == {(KEY, None)}
+
+
+def test_a_run_can_report_an_asset_that_it_has_not_planned(instance):
+    run = internals.record_run(instance, "any", Status.STARTED, {})
+    internals.record_materialization(instance, run.run_id, dg.AssetMaterialization(KEY, partition="one"))
+    (event,) = internals.green_events(instance, KEY, is_partitioned=True)
+    assert (event.run_id, event.partition_key) == (run.run_id, "one")
+
+
+def test_dev_starts_the_daemon_through_our_module(monkeypatch):
+    monkeypatch.setattr(dev, "open_ipc_subprocess", lambda parts, **options: parts)
+    internals.dev_with_daemon("ours")
+    assert dev.open_ipc_subprocess(["-m", "dagster._daemon", "run"]) == ["-m", "ours", "run"]
+    assert re.search(r'open_ipc_subprocess\([^)]*"dagster._daemon",\s*"run"', inspect.getsource(dev.dev_command_impl))
+
+
+def test_the_daemon_looks_each_second_and_only_at_backfills_that_wait_for_it(instance, monkeypatch):
+    moved, waits = [], []
+    monkeypatch.setattr(backfill, "execute_backfill_jobs", lambda _, log, jobs, **options: moved.extend(jobs) or [])
+    monkeypatch.setattr(controller, "DEFAULT_DAEMON_INTERVAL_SECONDS", 30)
+    statuses = {"idle": "REQUESTED", "busy": "REQUESTED", "cancelled": "CANCELING"}
+    for name, status in statuses.items():
+        instance.add_backfill(
+            PartitionBackfill(
+                name,
+                BulkActionStatus[status],
+                False,
+                {},
+                0.0,
+                asset_selection=[KEY],
+                serialized_asset_backfill_data="{}",
+            )
+        )
+        state = Status.SUCCESS if name == "idle" else Status.STARTED
+        internals.record_run(instance, "any", state, {internals.BACKFILL: name})
+    internals.prompt_daemon()
+    workspace, shutdown = SimpleNamespace(instance=instance), SimpleNamespace(wait=waits.append)
+    for _ in backfill.execute_backfill_iteration_loop(workspace, UNLOGGED, shutdown):
+        if waits:
+            break
+    assert {job.backfill_id for job in moved} == {"idle", "cancelled"} and waits[0] <= 1
 
 
 def test_a_sensor_knows_its_code_location():

@@ -107,6 +107,12 @@ def _warnings(fitted: Mapping[str, Manifest]) -> list[str]:
     ]
 
 
+def warm_for_first_fits(project: Project) -> None:
+    """A store without fits will need workers, whose libraries can load while the log is read."""
+    if not project.store.keys(trained_variants.name):
+        project.pool.warm()
+
+
 def trial_counts(project: Project) -> dict[str, int]:
     """Variants per fold: fitted by this process, reused from the store, and failed."""
     manifests = [manifest for manifest in project.manifests().values() if "trials" in manifest.tables]
