@@ -1,6 +1,7 @@
 """The version of the code behind a result: a module, all that it imports, and the releases of its libraries."""
 
 import ast
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from recsys_pipeline.hashing.fingerprint import PACKAGE, file_digest, fingerprin
 
 INSTALLED = {sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}
 DATA_SUFFIXES = {".css", ".html", ".js", ".toml", ".yaml"}
+IMPORT = re.compile(rb"^ *((?:import|from [\w.]+ import) (?:\([^)]*\)|.+))", re.MULTILINE)
+NEVER_RUN = re.compile(rb'^if TYPE_CHECKING:.*\n(?: .*\n|\r?\n)*|"""(?s:.*?)"""', re.MULTILINE)
 
 
 class Module(NamedTuple):
@@ -105,13 +108,16 @@ def _find(name: str) -> ModuleSpec | None:
     if not parent_name:
         specs = (finder.find_spec(name, None) for finder in sys.meta_path)
         return next(filter(None, specs), None)
-    parent = _find(parent_name)
+    parent = (_find_in_this_package if name.startswith(f"{PACKAGE.name}.") else _find)(parent_name)
     folders = list(parent.submodule_search_locations or ()) if parent else []
     # Asked by its last name, since a folder without __init__.py would otherwise look for its parent in sys.modules.
     spec = PathFinder.find_spec(name.rpartition(".")[2], folders) if folders else None
     if spec:
         spec.name = name
     return spec
+
+
+_find_in_this_package = cache(_find)
 
 
 @cache
@@ -131,8 +137,18 @@ def library_release(name: str) -> str | None:
 
 @cache
 def _imports(path: str, digest: str, package: str) -> tuple[str, ...]:
+    source = Path(path).read_bytes()
+    return imports_of(import_lines(source) if package.partition(".")[0] == PACKAGE.name else source, package)
+
+
+def import_lines(source: bytes) -> bytes:
+    """Parsing all our modules whole would add half a second to each start. A test shows that these lines are enough."""
+    return b"\n".join(IMPORT.findall(NEVER_RUN.sub(b"", source)))
+
+
+def imports_of(source: bytes, package: str) -> tuple[str, ...]:
     try:
-        tree = ast.parse(Path(path).read_bytes())
+        tree = ast.parse(source)
     except SyntaxError:  # importing it says so, with its line
         return ()
     names = []

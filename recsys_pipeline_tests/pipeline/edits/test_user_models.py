@@ -3,7 +3,8 @@
 import pytest
 
 from recsys_pipeline.errors import UserError
-from recsys_pipeline.hashing.code import sources
+from recsys_pipeline.hashing.code import import_lines, imports_of, sources
+from recsys_pipeline.hashing.fingerprint import PACKAGE
 from recsys_pipeline.pipeline.results.trials import trial_counts
 from recsys_pipeline_tests.support import POPULAR, build, planted_log, write_study
 
@@ -68,3 +69,10 @@ def test_a_trials_version_covers_shared_code_and_the_numeric_libraries():
     found = set(sources("recsys_pipeline.sweep.worker", "recsys_pipeline.models.families.bpr"))
     assert {"recsys_pipeline.arrays", "recsys_pipeline.sweep.tasks", "numpy", "scipy", "numba", "implicit"} <= found
     assert not {"recsys_pipeline.verdict", "recsys_pipeline.report", "recsys_pipeline.models.families.ease"} & found
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_the_import_lines_of_each_of_our_modules_say_all_that_its_source_says(line_end):
+    for path in PACKAGE.rglob("*.py"):
+        source = line_end.join(path.read_bytes().splitlines()) + line_end
+        assert imports_of(import_lines(source), "") == imports_of(source, ""), path
