@@ -1,8 +1,10 @@
-"""`python -m recsys_pipeline.cli.precompile` fills numba's cache, which the first run would otherwise do."""
+"""`python -m recsys_pipeline.cli.precompile` compiles modules and kernels, so that the first run need not."""
 
+import compileall
 import tempfile
 from pathlib import Path
 
+from recsys_pipeline.hashing.fingerprint import PACKAGE
 from recsys_pipeline.models.kernels.als_solver import UNROLLED
 from recsys_pipeline.models.kernels.simd import LANES
 from recsys_pipeline.orchestration.runner import run_study
@@ -22,6 +24,7 @@ factors = {ALS_FACTORS}
 """
 
 if __name__ == "__main__":
+    compileall.compile_dir(PACKAGE, quiet=1)  # pip does that too, but not for an editable install
     with tempfile.TemporaryDirectory() as store:
         study = write_demo(Path(store), scale=0.1)
         study.write_text(study.read_text().replace("[split]", ONE_FOLD) + ONE_OF_EACH)
