@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recsys_pipeline.models.kernels.banded import BLOCK, Banded
+from recsys_pipeline.models.kernels.banded import BLOCK, PANEL, Banded
 
 
 def inverse(matrix, shift):
@@ -12,7 +12,7 @@ def inverse(matrix, shift):
     return root.T @ root
 
 
-@pytest.mark.parametrize("size", [1, 5, BLOCK, BLOCK + 1, 2 * BLOCK, 3 * BLOCK + 7])
+@pytest.mark.parametrize("size", [1, 5, BLOCK, BLOCK + 1, 2 * BLOCK, 3 * BLOCK + 7, PANEL, 2 * PANEL + 1])
 @pytest.mark.parametrize("users", [3, 500])
 def test_it_equals_the_plain_inverse(size, users):
     liked = (np.random.default_rng(0).random((users, size)) < 0.2).astype(np.float32)

@@ -8,11 +8,13 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import sgemm
 from scipy.linalg.lapack import dtrtri, sgeqrt
 
 from recsys_pipeline.arrays import Floats
 
 BLOCK = 64
+PANEL = 4 * BLOCK  # rows that are worked on at once
 NOISE = 4 * float(np.finfo(np.float32).eps)  # of the matrix's norm. A smaller shift would drown in rounding
 
 
@@ -20,25 +22,28 @@ class Banded:
     def __init__(self, matrix: Floats) -> None:
         """`matrix` is float32 and positive semi-definite. It is overwritten."""
         size = len(matrix)
-        self._blocks = [slice(*ends) for ends in pairwise([*range(0, size, BLOCK), size])]
+        self._blocks = _slices(size, BLOCK)
         self._least_shift = NOISE * float(np.linalg.norm(matrix))
         self._diagonal: list[Floats] = []
         self._below: list[Floats] = []
-        reflections = []
+        lower, reflections = _LowerHalf(matrix), []
         for block in self._blocks:
-            self._diagonal.append(matrix[block, block].astype(float))
-            if (width := min(BLOCK, size - block.stop)) > 0:
-                packed, mixing, _ = sgeqrt(width, matrix[block, block.stop :].T)
-                vectors = np.tril(packed[:, :width], -1) + np.eye(len(packed), width, dtype=np.float32)
+            on_diagonal, below = np.split(lower.columns(block), [block.stop - block.start])
+            self._diagonal.append(on_diagonal.astype(float))
+            if width := min(BLOCK, len(below)):
+                packed, mixing, _ = sgeqrt(width, below)
                 self._below.append(np.triu(packed[:width]).astype(float))
-                _reflect_both_sides(matrix[block.stop :, block.stop :], vectors, mixing)
-                reflections.append((block.stop, vectors, mixing))
+                vectors = np.tril(packed[:, :width], -1) + np.eye(len(packed), width, dtype=np.float32)
+                reflections.append(reflection := _Reflection(block.stop, vectors, vectors @ mixing))
+                lower.reflect(reflection)
+        del lower
         self.basis = matrix  # Q', with a vector in each row
-        self.basis[:] = 0
-        np.fill_diagonal(self.basis, 1)
-        for start, vectors, mixing in reversed(reflections):
-            rest = self.basis[start:, start:]
-            _subtract_product(rest, rest @ vectors @ mixing.T, vectors.T)
+        for rows in _slices(size, PANEL):
+            panel = np.eye(rows.stop - rows.start, size, rows.start, np.float32, order="F")
+            for start, vectors, mixed in reversed(reflections):
+                if start < rows.stop:
+                    _subtract_product(panel[:, start:], panel[:, start:] @ vectors, mixed)
+            self.basis[rows] = panel
 
     def factor(self, shift: float) -> "Factor":
         """Cholesky's, of B plus `shift` times the identity."""
@@ -65,15 +70,49 @@ class Factor(NamedTuple):
         return solution
 
 
-def _reflect_both_sides(matrix: Floats, vectors: Floats, mixing: Floats) -> None:
-    """A symmetric matrix becomes H' matrix H, where H = I - vectors mixing vectors'."""
-    product = matrix @ vectors @ mixing
-    product -= vectors @ (mixing.T @ (vectors.T @ product)) / 2
-    _subtract_product(matrix, np.hstack([vectors, product]), np.hstack([product, vectors]).T)
+class _Reflection(NamedTuple):
+    """H = I - mixed vectors', on the rows and columns from `start` on."""
+
+    start: int
+    vectors: Floats
+    mixed: Floats
+
+
+class _LowerHalf:
+    """A symmetric matrix in panels of rows, each up to the diagonal. Stored by columns, they are updated in place."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._panels = [
+            (rows, np.array(matrix[: rows.stop, rows].T, order="F")) for rows in _slices(len(matrix), PANEL)
+        ]
+
+    def columns(self, block: slice) -> Floats:
+        """From the block's first row down."""
+        panels = [(rows, panel) for rows, panel in self._panels if rows.stop > block.start]
+        return np.vstack([panel[max(block.start - rows.start, 0) :, block] for rows, panel in panels])
+
+    def reflect(self, reflection: _Reflection) -> None:
+        """The part from `start` on becomes H' part H."""
+        start = reflection.start
+        vectors, mixed = (np.pad(part, ((start, 0), (0, 0))) for part in reflection[1:])
+        panels = [(rows, panel[:, start:]) for rows, panel in self._panels if rows.stop > start]
+        product = np.zeros_like(mixed)
+        for rows, panel in panels:
+            product[rows] += panel @ mixed[start : rows.stop]
+            if rows.start > start:
+                product[start : rows.start] += panel[:, : rows.start - start].T @ mixed[rows]
+        product[:start] = 0
+        product[start:] -= vectors[start:] @ (mixed[start:].T @ product[start:]) / 2
+        left, right = np.hstack([vectors, product]), np.hstack([product, vectors])
+        for rows, panel in panels:
+            _subtract_product(panel, left[rows], right[start : rows.stop])
+
+
+def _slices(size: int, step: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([*range(0, size, step), size])]
 
 
 def _subtract_product(matrix: Floats, left: Floats, right: Floats) -> None:
-    """A few rows at a time, which stay in the processor's cache."""
-    for start in range(0, len(matrix), 4 * BLOCK):
-        rows = slice(start, start + 4 * BLOCK)
-        matrix[rows] -= left[rows] @ right
+    """`matrix -= left @ right.T` in one pass. BLAS would work on a copy unless it is stored by columns."""
+    assert matrix.flags.f_contiguous
+    sgemm(-1, left.T, right.T, 1, matrix, trans_a=True, overwrite_c=True)
