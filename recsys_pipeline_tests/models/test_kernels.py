@@ -34,10 +34,15 @@ def awkward_scores(rng, shape):
     return rng.choice([-np.inf, np.nan, -0.0, 0.0, *rng.standard_normal(20)], shape).astype(np.float32)
 
 
-def test_select_best(rng):
-    scores, allowed, best = awkward_scores(rng, 300), rng.random(300) < 0.8, np.empty(rng.integers(1, 300), np.int32)
-    found = selection.select_best(scores, allowed, -np.inf, best)
-    assert list(best[:found]) == selection.plain_select_best(scores, allowed, -np.inf, len(best))
+@pytest.mark.parametrize("count", [1, selection.MANY - 1, selection.MANY, 250, 2000])
+def test_select_best(rng, count):
+    distinct = rng.standard_normal(900).astype(np.float32)
+    crowded = np.append(1 + distinct[2:] / 10_000, [np.inf, -3e38]).astype(np.float32)
+    allowed, best = rng.random(900) < 0.8, np.empty(count, np.int32)
+    for scores in (awkward_scores(rng, 900), distinct, crowded, np.zeros(900, np.float32)):
+        for floor in (-np.inf, 0.0):
+            found = selection.select_best(scores, allowed, floor, best)
+            assert list(best[:found]) == selection.plain_select_best(scores, allowed, floor, count)
 
 
 @pytest.mark.parametrize("form", ["dense", "precise", "sparse"])

@@ -7,6 +7,8 @@ from recsys_pipeline.kernel import kernel
 
 CHUNK, WIDE_CHUNK = 32, 128
 EMPTY = np.iinfo(np.int64).min  # below every sort key
+BUCKETS, CROWDED = 1024, 48
+MANY, LARGE_SHARE = 64, 1 / 100  # to keep so many, and such a share of the scores, buckets are quicker than a heap
 
 
 @kernel()
@@ -40,9 +42,56 @@ def _sift_down(heap: Ints, size: int, place: int, key: int) -> None:
 
 
 @kernel()
+def _sort_by_insertion(keys: Ints) -> None:
+    """Quick where no key is far from its place."""
+    for place in range(1, len(keys)):
+        key, hole = keys[place], place
+        while hole and keys[hole - 1] > key:
+            keys[hole] = keys[hole - 1]
+            hole -= 1
+        keys[hole] = key
+
+
+@kernel()
+def _select_by_buckets(scores: Floats, allowed: Mask, floor: np.float32, best: Ints) -> int:
+    """Count the keys in equal ranges, and sort only the highest ranges. It has few branches to mispredict."""
+    bits, keys, count = scores.view(np.int32), np.empty(len(scores) + 1, np.int64), np.uintp(0)
+    for item in range(len(scores)):
+        keys[count] = _sort_key(bits[item], item)
+        count += np.uintp((scores[item] > floor) & allowed[item])
+    if not count:
+        return 0
+    keys, highest, lowest, shift = keys[:count], keys[0] >> 32, keys[0] >> 32, 0
+    for place in range(len(keys)):
+        highest, lowest = max(highest, keys[place] >> 32), min(lowest, keys[place] >> 32)
+    while (highest - lowest) >> shift >= BUCKETS:
+        shift += 1
+    sizes, found = np.zeros(BUCKETS, np.int32), min(len(best), len(keys))
+    for key in keys:
+        sizes[np.uintp((highest - (key >> 32)) >> shift)] += 1
+    ends = np.cumsum(sizes)
+    last = np.searchsorted(ends, found)
+    ordered = np.empty(ends[last], np.int64)  # inverted, so that the best comes first
+    for key in keys:
+        bucket = (highest - (key >> 32)) >> shift
+        if bucket <= last:
+            ends[bucket] -= 1
+            ordered[ends[bucket]] = ~key
+    if sizes[: last + 1].max() > CROWDED:
+        ordered.sort()
+    else:
+        _sort_by_insertion(ordered)
+    for place in range(found):
+        best[place] = _item(~ordered[place])
+    return found
+
+
+@kernel()
 def select_best(scores: Floats, allowed: Mask, floor: float, best: Ints) -> int:
     """Fill `best` with the allowed items that score highest above `floor`, best first, and return how many."""
     bits, limit, size = scores.view(np.int32), len(best), 0
+    if limit >= max(MANY, LARGE_SHARE * len(scores)):
+        return _select_by_buckets(scores, allowed, np.float32(floor), best)
     heap = np.empty(limit, np.int64)
     bar = np.float32(floor)
     for start in range(0, len(scores), CHUNK):
