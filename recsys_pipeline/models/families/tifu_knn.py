@@ -4,6 +4,8 @@ A basket is a session. Neighbours are found by cosine, where the paper has Eucli
 users who bought almost nothing, and cannot be searched sparsely.
 """
 
+from collections.abc import Hashable
+
 import numpy as np
 from pydantic import Field, PositiveInt
 from scipy.sparse import csr_array, eye_array, hstack, vstack
@@ -33,13 +35,20 @@ class TifuKnn(Recommender[TifuKnnConfig]):
     def needs_times(self) -> bool:
         return True
 
+    @property
+    def shares(self) -> Hashable:
+        return "tifu_knn", self.config.groups, self.config.basket_decay, self.config.group_decay
+
     def memory(self, size: Size) -> int:
         return 160 * size.events
 
     def fit(self, train: Training) -> None:
-        self._users = self.frequencies(train, train.events)
-        lengths = np.sqrt(self._users.power(2).sum(axis=1)).clip(1e-12)
-        self._users_by_item = scaled_rows(self._users, 1 / lengths).T.tocsr()
+        def profiles() -> tuple[csr_array, csr_array]:
+            users = self.frequencies(train, train.events)
+            lengths = np.sqrt(users.power(2).sum(axis=1)).clip(1e-12)
+            return users, scaled_rows(users, 1 / lengths).T.tocsr()
+
+        self._users, self._users_by_item = train.shared(self.shares, profiles)
 
     def score(self, queries: Queries) -> Scores:
         alpha, frequencies = self.config.alpha, self.frequencies(queries.train, queries.history)
