@@ -41,11 +41,18 @@ def implausible_hits(
     lists: Ints, honest: Iterable[Ints], targets: Targets, seen: csr_array, k: int
 ) -> NewItemHits | None:
     """None unless the top k's hits are far above every honest model's. `honest` is read only until one comes near."""
-    is_new = _is_new(lists[:, :k], seen)
+    had = seen.tocoo()
+    had_pairs = np.append(np.sort(had.row.astype(np.int64) * seen.shape[1] + had.col), np.iinfo(np.int64).max)
+
+    def new_places(items: Ints) -> Mask:
+        pairs = np.arange(len(items))[:, None] * seen.shape[1] + items
+        return (items >= 0) & (had_pairs[np.searchsorted(had_pairs, pairs)] != pairs)
+
+    is_new = new_places(lists[:, :k])
     own, best = _hits_by_query(lists[:, :k], is_new, targets), 0
     for other in honest:
         # Lists that hold repeats leave fewer places for new items, so each query gets equally many on both sides.
-        is_counted = _is_new(other, seen)
+        is_counted = new_places(other)
         is_counted &= is_counted.cumsum(axis=1) <= is_new.sum(axis=1, keepdims=True)
         theirs = _hits_by_query(other, is_counted, targets)
         lead = own - FAR_ABOVE * theirs
@@ -53,12 +60,6 @@ def implausible_hits(
             return None
         best = max(best, int(theirs.sum()))
     return NewItemHits(int(own.sum()), best)
-
-
-def _is_new(lists: Ints, seen: csr_array) -> Mask:
-    had, span = seen.tocoo(), seen.shape[1]
-    keys = np.arange(len(lists))[:, None] * span + lists
-    return (lists >= 0) & ~np.isin(keys, had.row.astype(np.int64) * span + had.col)
 
 
 def _hits_by_query(lists: Ints, is_counted: Mask, targets: Targets) -> Ints:

@@ -148,9 +148,10 @@ def test_sparse_ease_is_ease_where_nothing_is_cut(planted):
     np.testing.assert_allclose(np.nan_to_num(sparse, neginf=0), dense, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "family", [name for name in FAMILIES["recommender"] if family_class("recommender", name).scores_sparsely]
-)
+SPARSE_FAMILIES = [name for name in FAMILIES["recommender"] if family_class("recommender", name).scores_sparsely]
+
+
+@pytest.mark.parametrize("family", [name for name in SPARSE_FAMILIES if name != "lists"])  # those are never dense
 def test_sparse_scores_give_the_lists_of_dense_ones(family, planted, monkeypatch):
     model, queries = fit(planted, family), planted.queries["catalogue"]
     dense = recommend(model, queries, 60)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator
 from scipy.sparse import csr_array
 
-from recsys_pipeline.arrays import Floats, Ints, positions
+from recsys_pipeline.arrays import Ints, offsets_of, positions
 from recsys_pipeline.errors import UserError
 from recsys_pipeline.hashing.fingerprint import file_digest, fingerprint
 from recsys_pipeline.locations import is_url, version_of
@@ -19,7 +20,7 @@ from recsys_pipeline.logs.outside import SIMILAR, read_outside
 from recsys_pipeline.logs.padding import without_padding
 from recsys_pipeline.logs.reader import find_files
 from recsys_pipeline.logs.times import is_plausible_sql, time_sql
-from recsys_pipeline.models.core.base import NO_OPINION, Config, Recommender
+from recsys_pipeline.models.core.base import Config, Recommender
 from recsys_pipeline.splits.queries import Queries
 from recsys_pipeline.splits.training import Training, microseconds
 from recsys_pipeline.sql import arrow, connect
@@ -58,15 +59,15 @@ class OutsideLists(Recommender[OutsideListsConfig]):
     needs_positives = False
     uses_weights = False
     uses_fallback = False
+    scores_sparsely = True
     unspelled_parameters = ("made_at", "trusted")
 
     @classmethod
     def expand(cls, params: dict[str, Any]) -> list[dict[str, Any]]:
         if "path" not in params or "variant" in params:
             return [params]
-        rows = _read(params["path"], _content(params["path"]), None)
-        names = sorted(rows["variant"].unique().to_pylist()) if "variant" in rows.column_names else [None]
-        return [params | {"variant": name} for name in names]
+        names = _read(params["path"], _content(params["path"]), None)
+        return [params | {"variant": name} for name in sorted(names, key=str)]
 
     @property
     def version(self) -> str:
@@ -74,14 +75,15 @@ class OutsideLists(Recommender[OutsideListsConfig]):
 
     def fit(self, train: Training) -> None:
         path = self.config.path
-        rows = _read(path, _content(path), self.config.time_column)
+        by_variant = _read(path, _content(path), self.config.time_column)
+        if (rows := by_variant.get(self.config.variant, by_variant.get(None))) is None:
+            raise UserError(f"{path} has no rows whose variant is {self.config.variant}.")
         if train.split.is_item_page and SIMILAR not in rows.column_names:
             raise UserError(f"{path}: an item page's lists are keyed by item. Give item_id, {SIMILAR} and rank.")
         if SIMILAR in rows.column_names and not train.split.is_item_page:
             raise UserError(f'{path}: it has a list for each item. To judge those, set split.protocol = "item-page".')
-        for column, wanted in (("variant", self.config.variant), ("fold", train.window.fold)):
-            if column in rows.column_names and not (rows := rows.filter(pc.field(column) == wanted)).num_rows:
-                raise UserError(f"{path} has no rows whose {column} is {wanted}.")
+        if "fold" in rows.column_names and not (rows := rows.filter(pc.field("fold") == train.window.fold)).num_rows:
+            raise UserError(f"{path} has no rows whose fold is {train.window.fold}.")
         rows, self.timing = self._as_of(rows, train.window.start)
         self.listed_items = rows["item_id"].combine_chunks()
         order = -rows["rank"].to_numpy() if "rank" in rows.column_names else rows["score"].to_numpy()
@@ -112,12 +114,12 @@ class OutsideLists(Recommender[OutsideListsConfig]):
             self.fit_warnings = (f"{late:.1%} of the file's ids have only lists made after the cutoff, and so none.",)
         return rows.filter(is_in_time & (made >= latest[query] - ONE_LIST)), "before"
 
-    def score(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> csr_array:
         listed = self._places[positions(queries.ids, self._ids)].tocoo()
         order = np.lexsort((listed.col, -listed.data, listed.row))
-        row, scores = listed.row[order], np.full(listed.shape, NO_OPINION)
-        scores[row, listed.col[order]] = np.searchsorted(row, row) - np.arange(len(row)) - 1
-        return scores
+        row = listed.row[order]
+        scores = (np.searchsorted(row, row) - np.arange(len(row)) - 1).astype(np.float32)
+        return csr_array((scores, (row, listed.col[order])), shape=listed.shape)
 
 
 def _times(rows: pa.Table, config: OutsideListsConfig, cutoff: datetime) -> Ints:
@@ -139,11 +141,18 @@ def _content(path: str) -> str:
 
 
 @lru_cache(1)
-def _read(path: str, content: str, time_column: str | None) -> pa.Table:
+def _read(path: str, content: str, time_column: str | None) -> dict[str | None, pa.Table]:
+    """Each variant's rows, or all under None where the file names no variant."""
     optional = ["variant", "fold", "rank", "score", SIMILAR, *([time_column] if time_column else [])]
     rows = read_outside(path, ["query_id", "item_id"], optional)
     if time_column and time_column not in rows.column_names:
         raise UserError(f"{path}: made_at is '{time_column}', which is no column. Name one, or a date as 2024-03-04.")
     if not {"rank", "score"} & set(rows.column_names):
         raise UserError(f"{path}: there is no column 'rank' or 'score'. Add one.")
-    return without_padding(rows)[0]
+    rows = without_padding(rows)[0]
+    if "variant" not in rows.column_names:
+        return {None: rows}
+    variants = rows["variant"].combine_chunks().dictionary_encode()
+    number, names = variants.indices.to_numpy(), variants.dictionary.to_pylist()
+    rows, offsets = rows.take(np.argsort(number, kind="stable")), offsets_of(number, len(names))
+    return {name: rows[start:end] for name, (start, end) in zip(names, pairwise(offsets), strict=True)}

@@ -1,7 +1,7 @@
 """Which outside lists may have seen a fold's test. They are scored, and set aside from every comparison."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from recsys_pipeline.arrays import Ints
@@ -38,6 +38,7 @@ class LeakSearch:
         """`scores` are by test."""
         self._context, self._fold, self._lists, self._scores = context, fold, lists, scores
         self._variants = [variant for variant in load_variants(context, "recommender") if variant.id in lists.variants]
+        self._read_own = lru_cache(1)(lists.read)  # honest outside lists all stop at the first
 
     def set_aside(self) -> dict[str, str]:
         """Each such variant, with the cause and the cure."""
@@ -98,11 +99,14 @@ class LeakSearch:
 
     def _honest_lists(self) -> Iterator[Ints]:
         """The likeliest to come near go first, so the yardsticks are seldom fitted."""
-        test, hits = self._test.name, self._scores[self._test.name].hits
+        yield from (self._read_own(name, self._test.name) for name in self._own)
+        yield from (self._yardsticks.read(name, self._test.name) for name in self._yardsticks.variants)
+
+    @cached_property
+    def _own(self) -> list[str]:
+        hits = self._scores[self._test.name].hits
         own = [variant.id for variant in self._variants if not outside_parts(variant)]
-        for name in sorted(own, key=lambda name: -len(hits[name].rank)):
-            yield self._lists.read(name, test)
-        yield from (self._yardsticks.read(name, test) for name in self._yardsticks.variants)
+        return sorted(own, key=lambda name: -len(hits[name].rank))
 
     @cached_property
     def _yardsticks(self) -> StoredLists:
