@@ -89,7 +89,7 @@ def align(
 
     Where a test stands in for online results, `noise` has each variant's error in each resample of that test's users.
     """
-    known, faults = set(offline.variant), split_faults(experiments)
+    known, faults = set(offline.variant.unique()), split_faults(experiments)
     experiments = [experiment for experiment in experiments if experiment.name not in faults]
     online = _results(experiments)
     if unknown := min(set(online.variant) - known, default=None):

@@ -14,6 +14,7 @@ from recsys_pipeline.verdict.tradeoffs import by_configuration, convergence, usu
 SHARES = {"popularity": 0.3, "hit metrics": 0.17, "traits": 0.08, "radial": 0.11, "overlap": 0.17, "spread": 0.17}
 LEAST_SPREAD = 0.05  # of a metric's mean. Among a few near-twins, a small difference must stay small.
 FURTHEST = 4.0  # standard deviations
+SHARED_BY = 0.1  # of the variants
 
 
 def offline_likeness(offline: pd.DataFrame, names: Sequence[str], tops: Ints, converged_share: float) -> Floats:
@@ -41,10 +42,10 @@ def likeness(hit_metrics: Floats, traits: Floats, popularity: Floats, tops: Ints
 
 def overlaps(tops: Ints) -> Floats:
     """The share of list places that two variants fill with the same items."""
-    variant, query, _ = np.nonzero(tops >= 0)
-    pair = np.unique(query * (int(tops.max(initial=0)) + 1) + tops[tops >= 0], return_inverse=True)[1]
-    listed = csr_array((np.ones(len(pair), np.float32), (variant, pair)), shape=(len(tops), pair.max(initial=0) + 1))
-    return _cosines(listed)
+    pairs = (np.arange(tops.shape[1])[:, None] * (int(tops.max(initial=0)) + 1) + tops)[tops >= 0]
+    columns, distinct = pd.factorize(pairs)
+    offsets = np.append(0, np.count_nonzero(tops >= 0, axis=(1, 2)).cumsum())
+    return _cosines(csr_array((np.ones(len(pairs), np.float32), columns, offsets), (len(tops), len(distinct) + 1)))
 
 
 def _spreads(tops: Ints) -> Floats:
@@ -54,7 +55,10 @@ def _spreads(tops: Ints) -> Floats:
 
 
 def _cosines(rows: csr_array) -> Floats:
-    products = (rows @ rows.T).toarray().astype(float)
+    """The columns that many variants fill take nearly all of a sparse product's time, so they go to BLAS."""
+    is_shared = np.bincount(rows.indices, minlength=rows.shape[1]) >= SHARED_BY * rows.shape[0]
+    shared, rest = rows[:, is_shared].toarray(), rows[:, ~is_shared]
+    products = (shared @ shared.T + (rest @ rest.T).toarray()).astype(float)
     lengths = np.sqrt(np.maximum(np.diagonal(products), 1e-12))
     return products / lengths / lengths[:, None]
 

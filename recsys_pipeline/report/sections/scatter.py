@@ -16,9 +16,11 @@ def scatter(results: Results) -> Iterator[Block]:
     if not results.has_lists or len(results.board) < 2:
         return
     offline = results.offline.assign(name=lambda rows: rows.metric + "@" + rows.k.astype(str))
-    offline = offline.assign(coef=offline.iqr_coef.map(coefficient_label))
-    names = list(offline.sort_values(["metric", "k"]).name.unique())
-    coefs = list(offline.sort_values("iqr_coef", na_position="first").coef.unique())
+    labels = {
+        coef: coefficient_label(coef) for coef in offline.iqr_coef.drop_duplicates().sort_values(na_position="first")
+    }
+    offline, coefs = offline.assign(coef=offline.iqr_coef.map(labels)), list(dict.fromkeys(labels.values()))
+    names = list(offline.drop_duplicates("name").sort_values(["metric", "k"]).name)
     debiased = [name for name in names if isinstance(results.metrics[name.split("@")[0]], HitMetric)]
     lower = [name for name in names if results.metrics[name.split("@")[0]].lower_is_better]
     params, places = [], []
