@@ -14,6 +14,7 @@ from recsys_pipeline.pipeline.results.variants import load_variants
 from recsys_pipeline.study.evaluation import Objective
 from recsys_pipeline.verdict.alignment import StudyAlignment
 from recsys_pipeline.verdict.bootstrap import bootstrap, by_user
+from recsys_pipeline.verdict.wording.phrases import listing
 from recsys_pipeline.verdict.wording.sentences import noise_sentence
 
 
@@ -38,7 +39,7 @@ def build_alignment(context: Context, key: str) -> Output[StudyAlignment]:
         output.warnings.append(noise_sentence(summary.within_noise))
     if summary.unconverged:
         output.warnings.append(
-            f"Alignment leaves out {len(summary.unconverged)} variants that score far below the best."
+            f"Alignment leaves out {listing(summary.unconverged, 3)}, as far below the best offline."
         )
     return output
 
