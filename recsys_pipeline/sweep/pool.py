@@ -15,7 +15,6 @@ import psutil
 
 from recsys_pipeline.models.core.base import Model, usable_gpus
 from recsys_pipeline.models.core.devices import Gpu
-from recsys_pipeline.models.core.user_models import is_users_family
 from recsys_pipeline.study.compute import Compute
 from recsys_pipeline.sweep.tasks import Task
 from recsys_pipeline.sweep.template import without_script, worker_context
@@ -175,7 +174,7 @@ class LocalPool:
         """Our families say beforehand how much memory they need. A user's model need not, so it is watched."""
         if self._time_limit and seconds > self._time_limit.total_seconds():
             return out_of_time(self._time_limit)
-        if not any(is_users_family(part.family) for part in (variant, *variant.members)):
+        if not variant.users_families:
             return None
         if (used := process.trial_memory) > self.memory:
             return Outcome(
