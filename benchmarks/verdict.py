@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import print_table
+from worlds import IMPRESSIONS
 
 from recsys_pipeline.metrics.impressions import impression_metrics
 from recsys_pipeline.pipeline.engine.planner import Planner
@@ -20,16 +21,7 @@ SHOP = ShopSettings(users=54_000, items=4243)
 STAGES = ("alignment", "leaderboard", "lifts", "forecast", "tradeoffs", "test_comparison", "verdict", "report")
 # The demo's files, judged on all events. item_knn is quick to fit, and the analysis costs the same for any lists.
 STUDY = f"""{files("recsys_pipeline.simulation").joinpath("demo.toml").read_text().partition("[relevance]")[0]}
-[impressions]
-path = "impressions"
-[impressions.columns]
-user = "user_id"
-item = "item_id"
-time = "time"
-value = "click"
-position = "position"
-propensity = "propensity"
-[online]
+{IMPRESSIONS.replace("PATH", "impressions")}[online]
 path = "online.csv"
 [verdict]
 baseline = "item_knn-neighbours=15"
